@@ -4,18 +4,13 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
-from numba.core.types.function_type import CompileResultWAP
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-FLOATS = numba.float64[::1]
-INTS = numba.int64[::1]
-FLOAT_TABLE = numba.float64[:, ::1]
-INT_TABLE = numba.int64[:, ::1]
 
 # No fastmath: every sum keeps its written order and is never fused, so vector width cannot change a bit.
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
@@ -38,19 +33,31 @@ class _SharedCache(FunctionCache):  # type: ignore[misc]
         return None
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first use, and cache on disk where some folder is writable."""
+def _compile(function: Function, **options: Any) -> Function:
     # numba renews a cache when the kernel's own file changes, but not when a kernel that it calls does.
     callees: list[Any] = [function.__globals__.get(name) for name in function.__code__.co_names]
     stamps = [callee.source_stamp for callee in callees if hasattr(callee, "source_stamp")]
     function.__qualname__ += f"_{zlib.crc32(repr(stamps).encode()):08x}"
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # numba found no writable folder
         compiled._cache = _SharedCache(function)
     compiled.source_stamp = (Path(function.__code__.co_filename).stat().st_mtime_ns, stamps)
     return compiled
 
 
-def pointer_to(function: Any, signature: Any) -> Any:
-    """A kernel as an argument for another. The receiver is compiled once, whichever kernel it is given."""
-    return CompileResultWAP(function.get_compile_result(signature))
+def kernel(function: Function) -> Function:
+    """Compile on first use, and cache on disk where some folder is writable."""
+    return _compile(function, _nrt=True)
+
+
+def step_kernel(function: Function) -> Function:
+    """A kernel that runs at every step of an episode. It cannot allocate, and so counts no references to its
+    arrays, which would take longer than a small policy does."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
+def bind(template: Any, **callees: Any) -> Any:
+    """The template as a step kernel, with these kernels in place of its globals of the same names."""
+    function = FunctionType(template.__code__, template.__globals__ | callees)
+    function.__qualname__ += "".join(f"_{each.__module__}.{each.__name__}" for each in callees.values())
+    return step_kernel(function)

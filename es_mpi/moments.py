@@ -6,7 +6,7 @@ They are centred, so observations of 1e8 ± 1 keep their variance.
 import numpy as np
 
 from es_mpi.core import Floats
-from es_mpi.jit import kernel
+from es_mpi.jit import kernel, step_kernel
 
 
 def empty(width: int) -> Floats:
@@ -22,7 +22,7 @@ def pack(count: float, mean: Floats, squares: Floats) -> Floats:
     return np.concatenate([[count], mean, squares])
 
 
-@kernel
+@step_kernel
 def observe(moments: Floats, observation: Floats) -> None:
     """Add one observation, in place (Welford)."""
     width = len(observation)

@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium import spaces
 
 from es_mpi.core import Floats, InputError
-from es_mpi.jit import kernel
+from es_mpi.jit import step_kernel
 from es_mpi.policies.spaces import Space, leaves, parts
 
 CHOICES, OFFSET, SCALE, LOW, HIGH, ROUNDING = range(6)
@@ -23,7 +23,7 @@ HUGE = 1e15
 """A bound beyond this, such as the largest float32, means that there is none."""
 
 
-@kernel
+@step_kernel
 def decode(table: Floats, outputs: Floats, action: Floats) -> bool:
     """Fill `action`. False, with the action still in bounds, where an output is not finite."""
     finite = True

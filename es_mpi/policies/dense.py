@@ -10,28 +10,39 @@ from itertools import pairwise
 import numpy as np
 
 from es_mpi.core import Floats, Ints
-from es_mpi.jit import kernel
+from es_mpi.jit import step_kernel
 from es_mpi.policies.actions import decode
+from es_mpi.policies.activation import tanh
+from es_mpi.policies.lanes import WIDTH, add_scaled, load_first, store_first, zeros
 from es_mpi.policies.network import Blueprint, Network
 from es_mpi.policies.normalizer import normalize
 
+NARROW = 3
+"""Up to this many outputs, vectors cost more than they save."""
 
-@kernel
+
+@step_kernel
 def affine(params: Floats, first: int, bias: int, inputs: Floats, outputs: Floats) -> int:
     """Apply the layer whose parameters begin at `first`, and return where the next layer's begin."""
-    width = len(outputs)
-    for j in range(width):
-        outputs[j] = 0.0
-    for i in range(len(inputs) + bias):
-        value = inputs[i] if i < len(inputs) else 1.0
-        row = params[first : first + width]
+    width, count = len(outputs), len(inputs)
+    if width <= NARROW:
         for j in range(width):
-            outputs[j] += value * row[j]
-        first += width
-    return first
+            total = 0.0
+            for i in range(count):
+                total += inputs[i] * params[np.uint64(first + i * width + j)]  # unsigned: no test for < 0
+            outputs[j] = total + params[first + count * width + j] if bias else total
+    else:
+        for block in range(0, width, WIDTH):
+            sums, left = zeros(), width - block
+            for i in range(count):
+                sums = add_scaled(sums, inputs[i], load_first(params, first + i * width + block, left))
+            if bias:
+                sums = add_scaled(sums, 1.0, load_first(params, first + count * width + block, left))
+            store_first(outputs, block, left, sums)
+    return first + (count + bias) * width
 
 
-@kernel
+@step_kernel
 def act(
     params: Floats,
     layout: Ints,
@@ -51,8 +62,7 @@ def act(
         used += layout[layer]
         first = affine(params, first, layout[0], inputs, outputs)
         if layer < len(layout) - 1:
-            for j in range(len(outputs)):
-                outputs[j] = math.tanh(outputs[j])
+            tanh(outputs)
         inputs = outputs
     return decode(table, inputs, action)
 

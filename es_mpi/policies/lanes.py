@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 WIDTH = 16
@@ -32,6 +33,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
 
 
+def _spread(builder: Any, value: Any) -> Any:
+    spread = ir.Constant(ir.VectorType(value.type, WIDTH), ir.Undefined)
+    for lane in range(WIDTH):
+        spread = builder.insert_element(spread, value, ir.IntType(32)(lane))
+    return spread
+
+
 def _zeros(typing: Any) -> Any:
     return _LANES(), lambda *_: ir.Constant(_VECTOR, [0.0] * WIDTH)
 
@@ -53,12 +61,37 @@ def _store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 def _add_scaled(typing: Any, total: Any, factor: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        spread = ir.Constant(_VECTOR, ir.Undefined)
-        for lane in range(WIDTH):
-            spread = builder.insert_element(spread, arguments[1], ir.IntType(32)(lane))
-        return builder.fadd(arguments[0], builder.fmul(spread, arguments[2]))
+        return builder.fadd(arguments[0], builder.fmul(_spread(builder, arguments[1]), arguments[2]))
 
     return _LANES(_LANES, types.float64, _LANES), emit
 
 
+def _masked(builder: Any, verb: str, count: Any, before: list[Any], after: list[Any]) -> Any:
+    """LLVM's masked load or store of the first `count` lanes. It touches no memory beyond them."""
+    numbers = ir.VectorType(count.type, WIDTH)
+    mask = builder.icmp_signed("<", numbers(list(range(WIDTH))), _spread(builder, count))
+    arguments = [*before, ir.IntType(32)(8), mask, *after]
+    kind = ir.FunctionType(_VECTOR if after else ir.VoidType(), [each.type for each in arguments])
+    name = f"llvm.masked.{verb}.v{WIDTH}f64.p0"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _load_first(typing: Any, array: Any, index: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return _masked(builder, "load", arguments[2], [address], [_VECTOR([0.0] * WIDTH)])
+
+    return _LANES(array, types.intp, types.intp), emit
+
+
+def _store_first(typing: Any, array: Any, index: Any, count: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        _masked(builder, "store", arguments[2], [arguments[3], address], [])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, types.intp, _LANES), emit
+
+
 zeros, load, store, add_scaled = map(intrinsic, (_zeros, _load, _store, _add_scaled))
+load_first, store_first = map(intrinsic, (_load_first, _store_first))

@@ -5,17 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from es_mpi.core import Floats, Ints
-from es_mpi.jit import FLOAT_TABLE, FLOATS, INTS
 
 Act = Callable[[Floats, Ints, Floats, Floats, Floats, Floats, Floats], bool]
 """A kernel (params, layout, normalizer, action table, scratch, observation, action) that fills the action,
 and says whether the network's outputs were finite."""
-ACT_SIGNATURE = numba.boolean(FLOATS, INTS, FLOAT_TABLE, FLOAT_TABLE, FLOATS, FLOATS, FLOATS)
 
 
 class Blueprint(NamedTuple):

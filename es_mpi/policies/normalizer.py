@@ -4,7 +4,7 @@ import numpy as np
 
 from es_mpi import moments
 from es_mpi.core import Floats
-from es_mpi.jit import kernel
+from es_mpi.jit import step_kernel
 
 
 def from_moments(packed: Floats) -> Floats:
@@ -22,12 +22,12 @@ def from_moments(packed: Floats) -> Floats:
     return normalizer
 
 
-@kernel
+@step_kernel
 def normalize(normalizer: Floats, observation: Floats, inputs: Floats) -> None:
-    """A normalizer of width 0 passes the observation through."""
+    """A normalizer of width 0 passes the observation through. Entries beyond the inputs are left out."""
     if normalizer.shape[1] == 0:
-        for i in range(len(observation)):
+        for i in range(len(inputs)):
             inputs[i] = observation[i]
     else:
-        for i in range(len(observation)):
+        for i in range(len(inputs)):
             inputs[i] = (observation[i] - normalizer[0, i]) * normalizer[1, i]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,16 @@ KINDS = {
 }
 
 
+def _ignoring(network: Network, unread: int) -> Network:
+    """It is exported with zero weights for the entries that it leaves unread."""
+
+    def unpack(params: Floats) -> dict[str, Floats]:
+        arrays = network.unpack(params)
+        return arrays | {"weights_0": np.pad(arrays["weights_0"], [(0, unread), (0, 0)])}
+
+    return replace(network, unpack=unpack)
+
+
 class Architecture:
     """All of a policy but its numbers."""
 
@@ -49,6 +60,7 @@ class Architecture:
         bias: bool,
         bins: int,
         normalize: bool,
+        inputs: int = 0,
         constants: Constants | None = None,
     ) -> None:
         self.observations = observations
@@ -60,7 +72,11 @@ class Architecture:
         reference = (constants or {}).get(REFERENCE) if normalize and by_reference else None
         self.constants = {} if reference is None else {REFERENCE: reference}
         self.lacks_reference = normalize and by_reference and reference is None
-        self.network = KINDS[kind].build(Blueprint(self.shape, self.actions.outputs, hidden, bias, reference))
+        if inputs > self.inputs:
+            raise InputError(f"policy.inputs is {inputs}, and an observation has only {self.inputs} entries")
+        shape = (inputs,) if inputs else self.shape
+        network = KINDS[kind].build(Blueprint(shape, self.actions.outputs, hidden, bias, reference))
+        self.network = _ignoring(network, self.inputs - inputs) if inputs else network
 
 
 class Policy:

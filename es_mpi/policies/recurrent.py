@@ -12,14 +12,15 @@ from itertools import pairwise
 import numpy as np
 
 from es_mpi.core import Floats, Ints
-from es_mpi.jit import kernel
+from es_mpi.jit import step_kernel
 from es_mpi.policies.actions import decode
+from es_mpi.policies.activation import tanh
 from es_mpi.policies.dense import affine
 from es_mpi.policies.network import Blueprint, Network, split
 from es_mpi.policies.normalizer import normalize
 
 
-@kernel
+@step_kernel
 def act(
     params: Floats,
     layout: Ints,
@@ -36,8 +37,9 @@ def act(
     first, below, state = 0, 0, layout[1]
     for width in layout[2:-1]:
         first = affine(params, first, layout[0], scratch[below : state + width], spare[:width])
+        tanh(spare[:width])
         for j in range(width):
-            scratch[state + j] = math.tanh(spare[j])
+            scratch[state + j] = spare[j]
         below, state = state, state + width
     outputs = spare[: layout[-1]]
     affine(params, first, layout[0], scratch[below:state], outputs)

@@ -18,7 +18,6 @@ class GymnasiumProblem:
     engine_note = ""
     repeatable = True
     first_step: tuple[int, ...] = ()
-    """Checksums of the trial's start. They differ between ranks if a constructor draws its task unseeded."""
     is_new = True
     """False where the run has a log."""
 

@@ -59,6 +59,8 @@ class FunctionProblem:
     engine_note = spaces = ""
     normalized = 0
     repeatable = True
+    horizon: int | None = None
+    first_step: tuple[int, ...] = ()
     survival_bonus = 0.0
 
     def __init__(self, reference: str, kwargs: Mapping[str, Any], dim: int | None, start: Start) -> None:

@@ -18,6 +18,10 @@ class Problem(Protocol):
     constants: Constants
     repeatable: bool
     """False where the same parameters and seed were seen to give another episode."""
+    horizon: int | None
+    """The most steps of an episode, where that is known."""
+    first_step: tuple[int, ...]
+    """Checksums of the trial's start. They differ between ranks if a constructor draws its task unseeded."""
 
     @property
     def survival_bonus(self) -> float:

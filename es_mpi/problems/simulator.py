@@ -31,4 +31,5 @@ def blow_up_detector(env: Any) -> Callable[[], bool]:
     data = getattr(env, "data", None)
     if not isinstance(data, mujoco.MjData):
         return lambda: False
-    return lambda: bool(env.data.warning.number[_BLOW_UPS].any())
+    counts = data.warning.number  # a view: making it takes as long as a small model's step
+    return lambda: any(map(counts.item, _BLOW_UPS)) if env.data is data else blow_up_detector(env)()

@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from es_mpi.core import Floats, Ints
-from es_mpi.jit import kernel
-from es_mpi.problems.compiled.classic import STATE, TWO, classic_task, single
+from es_mpi.jit import step_kernel
+from es_mpi.problems.compiled.classic import STATE, TWO, classic_task, single, start
 from es_mpi.problems.compiled.task import CannotCompile, Task, clip, view
 
 Motion = tuple[float, float, float, float]
@@ -13,7 +15,7 @@ Motion = tuple[float, float, float, float]
 GRAVITY = 9.8
 
 
-@kernel
+@step_kernel
 def _rates(motion: Motion, torque: float, constants: Floats) -> Motion:
     """Sutton and Barto's equations, with the products of constants taken beforehand."""
     two, mass, moment, upper, reach, lower, cross, coupling, lower_weight, upper_weight = constants[:10]
@@ -29,7 +31,7 @@ def _rates(motion: Motion, torque: float, constants: Floats) -> Motion:
     return shoulder_rate, elbow_rate, -(shared * bend + load) / inertia, bend
 
 
-@kernel
+@step_kernel
 def _ahead(state: Floats, time: float, rates: Motion) -> Motion:
     return (
         state[0] + time * rates[0],
@@ -39,7 +41,7 @@ def _ahead(state: Floats, time: float, rates: Motion) -> Motion:
     )
 
 
-@kernel
+@step_kernel
 def step(handles: Ints, constants: Floats, action: Floats, observation: Floats) -> tuple[float, bool]:
     state, dt, torque = view(handles, STATE), constants[10], constants[13 + int(action[0])]
     first = _rates((state[0], state[1], state[2], state[3]), torque, constants)
@@ -67,4 +69,11 @@ def acrobot(env: Any) -> Task:
     constants = [TWO, mass, env.LINK_MOI, upper_mass * upper_centre**2, length**2 + centre**2, centre**2]
     constants += [length * centre, mass * length * centre, mass * centre * GRAVITY]
     constants += [(upper_mass * upper_centre + mass * length) * GRAVITY, env.dt, env.MAX_VEL_1, env.MAX_VEL_2]
-    return classic_task(env, step, 4, [*constants, *env.AVAIL_TORQUE])
+
+    def begin(seed: int, bounds: Floats, state: Floats, observation: Floats) -> None:
+        """Gymnasium observes this float32 state with numpy's sine, whose last bit is not the C library's."""
+        start(seed, bounds, state, observation)
+        state[:4] = env.state = observation[:4].astype(np.float32)
+        observation[:] = env._get_ob()
+
+    return classic_task(step, [*constants, *env.AVAIL_TORQUE], [(-0.1, 0.1)] * 4, begin)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from es_mpi.core import Floats, Ints
-from es_mpi.jit import kernel
+from es_mpi.jit import step_kernel
 from es_mpi.problems.compiled import physics
 from es_mpi.problems.compiled.physics import (
     OWN,
@@ -21,7 +21,7 @@ from es_mpi.problems.compiled.task import Task, clip, view
 TORSO, FORCES, OBSERVED = range(OWN, OWN + 3)
 
 
-@kernel
+@step_kernel
 def step(handles: Ints, constants: Floats, action: Floats, observation: Floats) -> tuple[float, bool]:
     frames, dt, forward, control, contact, bonus, terminates, low_z, high_z, low, high, felt = constants
     qpos, qvel, torso, forces = (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from es_mpi.core import Floats, Ints
-from es_mpi.jit import kernel
+from es_mpi.jit import step_kernel
 from es_mpi.problems.compiled import physics
 from es_mpi.problems.compiled.physics import OWN, QPOS, QVEL, concatenate, control_cost, simulate
 from es_mpi.problems.compiled.task import Task, view
@@ -15,12 +15,12 @@ FINGERTIP, TARGET = range(OWN, OWN + 2)
 HAND, OBJECT, GOAL = range(OWN + 2, OWN + 5)
 
 
-@kernel
+@step_kernel
 def _distance(here: Floats, there: Floats) -> float:
     return math.sqrt((here[0] - there[0]) ** 2 + (here[1] - there[1]) ** 2 + (here[2] - there[2]) ** 2)
 
 
-@kernel
+@step_kernel
 def reach(handles: Ints, constants: Floats, action: Floats, observation: Floats) -> tuple[float, bool]:
     frames, control, distance = constants
     simulate(handles, action, int(frames))
@@ -33,7 +33,7 @@ def reach(handles: Ints, constants: Floats, action: Floats, observation: Floats)
     return -_distance(fingertip, target) * distance - control_cost(control, action), False
 
 
-@kernel
+@step_kernel
 def push(handles: Ints, constants: Floats, action: Floats, observation: Floats) -> tuple[float, bool]:
     frames, control, distance, near = constants
     simulate(handles, action, int(frames))

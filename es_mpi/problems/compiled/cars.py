@@ -4,17 +4,19 @@ import math
 from typing import Any
 
 from es_mpi.core import Floats, Ints
-from es_mpi.jit import kernel
+from es_mpi.jit import step_kernel
 from es_mpi.problems.compiled.classic import JUST_RESET, STATE, classic_task, single
 from es_mpi.problems.compiled.task import Task, clip, view
 
+AT_REST = [(-0.6, -0.4), (0.0, 0.0)]
 
-@kernel
+
+@step_kernel
 def _rounded(value: float, to_single: bool) -> float:
     return single(value) if to_single else value
 
 
-@kernel
+@step_kernel
 def _roll(state: Floats, constants: Floats, push: float, to_single: bool, observation: Floats) -> bool:
     """Move the car, and say whether it has arrived."""
     top_speed, left, right, goal, goal_speed = constants[:5]
@@ -28,7 +30,7 @@ def _roll(state: Floats, constants: Floats, push: float, to_single: bool, observ
     return place >= _rounded(goal, to_single) and speed >= _rounded(goal_speed, to_single)
 
 
-@kernel
+@step_kernel
 def step_discrete(
     handles: Ints, constants: Floats, action: Floats, observation: Floats
 ) -> tuple[float, bool]:
@@ -37,7 +39,7 @@ def step_discrete(
     return -1.0, _roll(state, constants, push, False, observation)
 
 
-@kernel
+@step_kernel
 def step_continuous(
     handles: Ints, constants: Floats, action: Floats, observation: Floats
 ) -> tuple[float, bool]:
@@ -56,8 +58,8 @@ def _track(env: Any) -> list[float]:
 
 
 def discrete(env: Any) -> Task:
-    return classic_task(env, step_discrete, 2, [*_track(env), env.force, env.gravity])
+    return classic_task(step_discrete, [*_track(env), env.force, env.gravity], AT_REST)
 
 
 def continuous(env: Any) -> Task:
-    return classic_task(env, step_continuous, 2, [*_track(env), env.power, env.min_action, env.max_action])
+    return classic_task(step_continuous, [*_track(env), env.power, env.min_action, env.max_action], AT_REST)

@@ -8,13 +8,11 @@ import numba
 import numpy as np
 
 from es_mpi import moments, seeds
-from es_mpi.core import Floats, InputError, Ints
-from es_mpi.jit import kernel, pointer_to
-from es_mpi.moments import observe
-from es_mpi.policies.network import ACT_SIGNATURE, Act
+from es_mpi.core import Floats, InputError
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.policies.policy import Policy
-from es_mpi.problems.compiled.task import STEP_SIGNATURE, CannotCompile, Step, Task
+from es_mpi.problems.compiled.loop import NOT_FINITE, PLAYING, episode_loop
+from es_mpi.problems.compiled.task import CannotCompile, Task
 from es_mpi.problems.environments import BOOKKEEPING, Env, wrappers
 from es_mpi.problems.episodes import GymnasiumProblem
 from es_mpi.problems.importing import describe
@@ -41,32 +39,7 @@ TASKS = {
 STRETCH = 2000
 """The most steps between returns to Python, which is where signals are handled."""
 PROBE_STEPS = 40
-PLAYING, TERMINATED, NOT_FINITE = range(3)
 _UNSEEN = np.empty(0)
-
-
-@kernel
-def _play(
-    act: Act,
-    step: Step,
-    handles: Ints,
-    constants: Floats,
-    policy: tuple[Floats, Ints, Floats, Floats, Floats, Floats, Floats],
-    seen: Floats,
-    total: float,
-    limit: int,
-) -> tuple[float, int, int]:
-    params, layout, normalizer, table, scratch, observation, action = policy
-    for steps in range(limit):
-        if not act(params, layout, normalizer, table, scratch, observation, action):
-            return total, steps, NOT_FINITE
-        if len(seen):
-            observe(seen, observation)
-        reward, terminated = step(handles, constants, action, observation)
-        total += reward
-        if terminated:
-            return total, steps + 1, TERMINATED
-    return total, limit, PLAYING
 
 
 def _find_task(env: Env) -> Task:
@@ -84,7 +57,7 @@ def _find_task(env: Env) -> Task:
 
 
 class CompiledProblem(GymnasiumProblem):
-    """Gymnasium resets the episode; a kernel plays it. Raises `CannotCompile` unless both engines agree."""
+    """A kernel plays the episode. Raises `CannotCompile` unless both engines agree."""
 
     engine = "compiled"
 
@@ -97,8 +70,6 @@ class CompiledProblem(GymnasiumProblem):
             raise InputError(f"problem.kwargs do not suit the environment: {describe(error)}") from error
         except AttributeError as error:
             raise CannotCompile(f"this release of Gymnasium has changed the task: {error}") from error
-        self._act = pointer_to(self.architecture.network.act, ACT_SIGNATURE)
-        self._step = pointer_to(self._task.step, STEP_SIGNATURE)
         self._loop: Any = None
         self._reset = self.env.unwrapped.reset
         reward, exact = self._probe(self)
@@ -108,12 +79,14 @@ class CompiledProblem(GymnasiumProblem):
 
     def play(self, policy: Policy, seed: int, seen: Floats | None, limit: int) -> tuple[float, int, bool]:
         task, seen = self._task, _UNSEEN if seen is None else seen
-        policy.see(self._reset(seed=seed)[0])
-        if task.after_reset:
-            task.after_reset()
-        arguments = (self._act, self._step, task.handles, task.constants, policy.arguments, seen)
+        if task.reset:
+            task.reset(seed, policy.observation)
+        else:
+            policy.see(self._reset(seed=seed)[0])
+        arguments = (task.handles, task.constants, policy.arguments, seen)
         if self._loop is None:  # typing these arguments anew would cost more than a short episode
-            self._loop = _play.compile(tuple(map(numba.typeof, (*arguments, 0.0, 0))))  # type: ignore[attr-defined]
+            types = tuple(map(numba.typeof, (*arguments, 0.0, 0)))
+            self._loop = episode_loop(self.architecture.network.act, task.step).compile(types)
         total, steps, ending = 0.0, 0, PLAYING
         while ending == PLAYING and steps < limit:
             total, taken, ending = self._loop(*arguments, total, min(STRETCH, limit - steps))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from es_mpi.core import Floats, Ints
-from es_mpi.jit import kernel
+from es_mpi.jit import step_kernel
 from es_mpi.problems.compiled import physics
 from es_mpi.problems.compiled.physics import OWN, QPOS, compute_contact_forces, concatenate, simulate
 from es_mpi.problems.compiled.task import Task, clip, view
@@ -13,7 +13,7 @@ from es_mpi.problems.compiled.task import Task, clip, view
 MASSES, CENTRES, FORCES, OBSERVED = range(OWN, OWN + 4)
 
 
-@kernel
+@step_kernel
 def _sum_of_squares(values: Floats) -> float:
     total = 0.0
     for value in values:
@@ -21,7 +21,7 @@ def _sum_of_squares(values: Floats) -> float:
     return total
 
 
-@kernel
+@step_kernel
 def _move(handles: Ints, constants: Floats, action: Floats, observation: Floats) -> tuple[float, float]:
     """Step and observe. Returns the costs of control and of contact."""
     frames, control, contact, least, most = constants[:5]
@@ -33,7 +33,7 @@ def _move(handles: Ints, constants: Floats, action: Floats, observation: Floats)
     )
 
 
-@kernel
+@step_kernel
 def _moment_along_x(handles: Ints) -> float:
     masses, centres, total = view(handles, MASSES), view(handles, CENTRES), 0.0
     for body in range(len(masses)):
@@ -41,7 +41,7 @@ def _moment_along_x(handles: Ints) -> float:
     return total
 
 
-@kernel
+@step_kernel
 def walk(handles: Ints, constants: Floats, action: Floats, observation: Floats) -> tuple[float, bool]:
     dt, mass, forward, bonus, terminates, low_z, high_z = constants[5:]
     before = _moment_along_x(handles) / mass
@@ -51,7 +51,7 @@ def walk(handles: Ints, constants: Floats, action: Floats, observation: Floats) 
     return reward - (control + contact), terminates != 0 and not healthy
 
 
-@kernel
+@step_kernel
 def stand_up(handles: Ints, constants: Floats, action: Floats, observation: Floats) -> tuple[float, bool]:
     control, contact = _move(handles, constants, action, observation)
     return view(handles, QPOS)[2] / constants[5] - control - contact + 1, False

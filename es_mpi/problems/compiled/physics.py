@@ -1,4 +1,4 @@
-"""MuJoCo's C library, called from kernels on the very model and data that Gymnasium built."""
+"""MuJoCo's C library, called from kernels on the very data that Gymnasium built."""
 
 from typing import Any
 
@@ -7,7 +7,8 @@ import numba
 import numpy as np
 
 from es_mpi.core import Floats, Ints
-from es_mpi.jit import kernel
+from es_mpi.jit import step_kernel
+from es_mpi.problems.compiled.pruning import pruned
 from es_mpi.problems.compiled.task import CannotCompile, handle, view
 from es_mpi.problems.simulator import LIBRARY
 
@@ -28,7 +29,8 @@ def handles(env: Any, *own: Floats) -> Ints:
         raise CannotCompile(f"the model has more than {MAX_ACTIONS} actuators")
     llvmlite.binding.load_library_permanently(str(LIBRARY))
     arrays = map(handle, (env.data.qpos, env.data.qvel, env.data.ctrl, *own))
-    return np.array([(env.model._address, 0), (env.data._address, 0), *arrays], np.int64)
+    env.pruned_model = pruned(env.model, env.fullpath)  # it must live as long as the data
+    return np.array([(env.pruned_model._address, 0), (env.data._address, 0), *arrays], np.int64)
 
 
 def require_observations(env: Any, count: int) -> None:
@@ -37,7 +39,7 @@ def require_observations(env: Any, count: int) -> None:
         raise CannotCompile("the model's joints are not laid out as the task's are")
 
 
-@kernel
+@step_kernel
 def simulate(handles: Ints, action: Floats, frames: int) -> None:
     ctrl = view(handles, CTRL)
     for i in range(len(ctrl)):
@@ -46,12 +48,12 @@ def simulate(handles: Ints, action: Floats, frames: int) -> None:
         _mj_step(handles[MODEL, 0], handles[DATA, 0])
 
 
-@kernel
+@step_kernel
 def _square(value: float) -> np.float32:
     return np.float32(value) * np.float32(value)
 
 
-@kernel
+@step_kernel
 def _lane(action: Floats, lane: int) -> np.float32:
     total = np.float32(0.0)
     for i in range(lane, len(action) // 8 * 8, 8):
@@ -59,7 +61,7 @@ def _lane(action: Floats, lane: int) -> np.float32:
     return total
 
 
-@kernel
+@step_kernel
 def control_cost(weight: float, action: Floats) -> float:
     """`weight * np.sum(np.square(action))` to the bit: in float32, and in numpy's order of eight lanes."""
     total = np.float32(0.0)
@@ -71,13 +73,13 @@ def control_cost(weight: float, action: Floats) -> float:
     return float(np.float32(weight) * total)
 
 
-@kernel
+@step_kernel
 def compute_contact_forces(handles: Ints) -> None:
     """Gymnasium does this after every step, and only tasks that read `cfrc_ext` need it."""
     _mj_rne_post_constraint(handles[MODEL, 0], handles[DATA, 0])
 
 
-@kernel
+@step_kernel
 def concatenate(handles: Ints, first_row: int, observation: Floats) -> None:
     """Fill the observation with the arrays from that row on."""
     filled = 0

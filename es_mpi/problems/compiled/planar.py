@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from es_mpi.core import Floats, Ints
-from es_mpi.jit import kernel
+from es_mpi.jit import step_kernel
 from es_mpi.problems.compiled import physics
 from es_mpi.problems.compiled.physics import QPOS, QVEL, control_cost, simulate
 from es_mpi.problems.compiled.task import Task, clip, view
@@ -14,7 +14,7 @@ FRAMES, DT, FORWARD, CONTROL, SKIPPED, MAX_SPEED, BONUS, TERMINATES, Z, _, ANGLE
 ANY = (-np.inf, np.inf)
 
 
-@kernel
+@step_kernel
 def _within(constants: Floats, bounds: int, values: Floats) -> bool:
     inside = True
     for value in values:
@@ -22,7 +22,7 @@ def _within(constants: Floats, bounds: int, values: Floats) -> bool:
     return inside
 
 
-@kernel
+@step_kernel
 def step(handles: Ints, constants: Floats, action: Floats, observation: Floats) -> tuple[float, bool]:
     qpos, qvel = view(handles, QPOS), view(handles, QVEL)
     before = qpos[0]

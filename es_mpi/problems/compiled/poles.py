@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from es_mpi.core import Floats, Ints
-from es_mpi.jit import kernel
+from es_mpi.jit import step_kernel
 from es_mpi.problems.compiled import physics
 from es_mpi.problems.compiled.physics import OWN, QPOS, QVEL, concatenate, simulate
 from es_mpi.problems.compiled.task import CannotCompile, Task, clip, view
@@ -14,7 +14,7 @@ from es_mpi.problems.compiled.task import CannotCompile, Task, clip, view
 TIP, CONSTRAINT_FORCES = range(OWN, OWN + 2)
 
 
-@kernel
+@step_kernel
 def step_single(handles: Ints, constants: Floats, action: Floats, observation: Floats) -> tuple[float, bool]:
     simulate(handles, action, int(constants[0]))
     concatenate(handles, OWN, observation)
@@ -22,7 +22,7 @@ def step_single(handles: Ints, constants: Floats, action: Floats, observation: F
     return 1.0 * upright, not upright
 
 
-@kernel
+@step_kernel
 def step_double(handles: Ints, constants: Floats, action: Floats, observation: Floats) -> tuple[float, bool]:
     frames, bonus = constants
     simulate(handles, action, int(frames))

@@ -9,12 +9,11 @@ import numpy as np
 from numba.extending import intrinsic
 
 from es_mpi.core import Floats, Ints
-from es_mpi.jit import FLOATS, INT_TABLE, kernel
+from es_mpi.jit import kernel, step_kernel
 
 Step = Callable[[Ints, Floats, Floats, Floats], tuple[float, bool]]
 """A kernel (handles, constants, action, observation) that advances the environment's state, fills the
 observation, and returns the reward and whether the episode terminated."""
-STEP_SIGNATURE = numba.types.Tuple((numba.float64, numba.boolean))(INT_TABLE, FLOATS, FLOATS, FLOATS)
 
 
 class CannotCompile(Exception):
@@ -28,8 +27,8 @@ class Task:
     """Where the simulator's arrays are: a row (address, length) for each."""
     constants: Floats
     """Read from the environment that Gymnasium built, so that `problem.kwargs` are honoured."""
-    after_reset: Callable[[], None] | None = None
-    """Takes over the state, where the kernel does not work on the environment's own."""
+    reset: Callable[[int, Floats], None] | None = None
+    """In place of the environment's own: starts the episode of a seed, and fills the observation."""
 
 
 def handle(array: Floats) -> tuple[int, int]:
@@ -54,7 +53,7 @@ def view(handles: Ints, row: int) -> Floats:
     return numba.carray(_float_pointer(handles[row, 0]), handles[row, 1])
 
 
-@kernel
+@step_kernel
 def clip(value: float, low: float, high: float) -> float:
     """NaN stays NaN, as in numpy."""
     return np.minimum(np.maximum(value, low), high)
