@@ -6,13 +6,13 @@ from es_mpi.config.coordinates import coordinates
 from es_mpi.config.schema import Config
 from es_mpi.config.search import OptimizerSettings, SearchSettings
 from es_mpi.core import InputError
-from es_mpi.search import noise
 from es_mpi.search.adaptive import Adaptive, CrossEntropy, Pgpe, Rule, SeparableNes
 from es_mpi.search.coordinates import InCoordinates
 from es_mpi.search.estimators import ESTIMATORS
 from es_mpi.search.gaussian import Gaussian
 from es_mpi.search.methods import UPDATES
 from es_mpi.search.nesterov import NesterovSpokoiny
+from es_mpi.search.node import ALONE, Node
 from es_mpi.search.optimizers import OPTIMIZERS, ClipUp
 from es_mpi.search.samplers import SAMPLERS
 from es_mpi.search.shaping import SHAPINGS
@@ -22,12 +22,12 @@ SIGMA_RATE = 0.1
 """The default of `cem` and `pgpe`."""
 
 
-def compose_strategy(config: Config, dim: int, share: noise.Share = noise.private) -> Strategy:
+def compose_strategy(config: Config, dim: int, node: Node = ALONE) -> Strategy:
     """Raises `InputError`, on every rank alike, where settings do not suit each other or the dimension."""
     box = coordinates(config.problem, dim)
     _check_directions(config.search, dim)
     _check_smoothness(config, bounded=bool(box and np.isfinite([box.lower, box.upper]).any()))
-    strategy = _compose(config, dim, share)
+    strategy = _compose(config, dim, node)
     return InCoordinates(strategy, *box) if box else strategy
 
 
@@ -87,7 +87,7 @@ def _rule(search: SearchSettings, dim: int) -> Rule:
     return rules[search.update]
 
 
-def _compose(config: Config, dim: int, share: noise.Share) -> Strategy:
+def _compose(config: Config, dim: int, node: Node) -> Strategy:
     search, optimizer = config.search, config.optimizer
     directions, estimator, stepper = (
         search.directions_for(dim),
@@ -95,10 +95,10 @@ def _compose(config: Config, dim: int, share: noise.Share) -> Strategy:
         _stepper(optimizer),
     )
     if UPDATES[search.update].adapts_sigma:
-        gaussian = Gaussian(config.seed, dim, share)
+        gaussian = Gaussian(config.seed, dim, node)
         return Adaptive(gaussian, estimator, _rule(search, dim), stepper, directions, search.sigma)
     ascent = GradientAscent(
-        sampler=SAMPLERS[search.sampler](config.seed, dim, share),
+        sampler=SAMPLERS[search.sampler](config.seed, dim, node),
         estimator=estimator,
         shaping=SHAPINGS[search.shaping],
         stepper=stepper,

@@ -34,7 +34,7 @@ class Generation:
     def play(self, checkpoint: Checkpoint, sample: bool, evaluate: bool) -> int:
         """Fill `results` on every rank. Returns the highest vote to stop: unless 0, they are incomplete."""
         state, results, world, watchdog = checkpoint.state, self.results, self.world, self.watchdog
-        plan = Plan(self.config, self.strategy, state, sample, evaluate)
+        plan = Plan(self.config, self.strategy, checkpoint, sample, evaluate)
 
         def play_slots() -> None:
             for slot in world.claim(plan.slots):
@@ -71,5 +71,6 @@ class Generation:
             state=advance(self.strategy, checkpoint.state, samples, self.goal),
             steps=checkpoint.steps + int(episodes["steps"].sum()),
             failed=checkpoint.failed + int(episodes["failed"].sum()),
+            sample_steps=int(samples.perturbed["steps"].sum()) / samples.perturbed.size,
             seconds=float(self.results.reports["clock"].max()),
         )

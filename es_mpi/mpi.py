@@ -8,6 +8,7 @@ import traceback
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -17,9 +18,10 @@ from numpy.typing import NDArray
 
 from es_mpi import launcher
 from es_mpi.atomic import take_ticket
-from es_mpi.core import InputError, Ints, RunError
+from es_mpi.core import Floats, InputError, Ints, RunError
 from es_mpi.mailbox import Mailbox
-from es_mpi.search.noise import Fill, Table
+from es_mpi.search.node import Assemble, Fill
+from es_mpi.search.noise import Table
 from es_mpi.shared_memory import check_room, unlink_mpich_segments
 
 T = TypeVar("T")
@@ -53,14 +55,19 @@ def _start_mpi() -> Any:
     return mpi
 
 
+def _vendor(mpi: Any) -> tuple[str, str]:
+    name, version = mpi.get_vendor()
+    return name, ".".join(map(str, version))
+
+
 def library_facts() -> dict[str, str]:
     """Which MPI library loads, without starting it."""
     mpi = _load_mpi()
-    vendor, version = mpi.get_vendor()
+    vendor, version = _vendor(mpi)
     mapped = (Path(region.path) for region in psutil.Process().memory_maps())
     return {
         "vendor": vendor,
-        "version": ".".join(map(str, version)),
+        "version": version,
         "description": mpi.Get_library_version().strip("\0\n "),
         "path": str(next((path for path in mapped if path.name.startswith("libmpi")), "")),
     }
@@ -119,6 +126,19 @@ class World:
         fill(table, self._node.rank, self.node_size)
         self._wait(self._node.Ibarrier())
         return table
+
+    def assembler(self, length: int) -> Assemble:
+        """Each of a node's ranks fills its part of an array, and all get the whole."""
+        self.agree(lambda: check_room(16 * length, self.node_size, "the update"))
+        # Two alternate, so that a quick rank can fill the next while a slow one still copies the last.
+        arrays = cycle(self._shared(2 * length, np.float64).reshape(2, length))
+
+        def assemble(fill: Fill) -> Floats:
+            fill(array := next(arrays), self._node.rank, self.node_size)
+            self._wait(self._node.Ibarrier())
+            return array.copy()
+
+        return assemble
 
     def node_board(self, width: int) -> dict[int, Ints]:
         """A row of zeros for each rank of this node, by rank, that all of them can read."""
@@ -223,8 +243,21 @@ class World:
         os._exit(status)
 
     def library(self) -> str:
-        name, version = self._mpi.get_vendor()
-        return f"{name} {'.'.join(map(str, version))}"
+        return " ".join(_vendor(self._mpi))
+
+    @property
+    def own(self) -> Any:
+        """A communicator of this rank alone."""
+        return self._mpi.COMM_SELF
+
+    @contextmanager
+    def first(self, ranks: int) -> Iterator[Any]:
+        """A communicator of the first ranks. The others get None."""
+        comm = self._comm.Split(self.rank < ranks, self.rank)
+        try:
+            yield comm if self.rank < ranks else None
+        finally:
+            comm.Free()
 
 
 @contextmanager

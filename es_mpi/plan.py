@@ -1,15 +1,25 @@
 """A generation's episodes, derived by every rank from the seed and the generation alone."""
 
+import math
+
 from es_mpi import seeds
+from es_mpi.config.problem import ProblemSettings
 from es_mpi.config.schema import Config
-from es_mpi.core import Episode, Floats, State
+from es_mpi.core import Episode, Floats
 from es_mpi.policies import normalizer
 from es_mpi.problems.problem import Problem
 from es_mpi.results import Results
 from es_mpi.search.strategy import Strategy
+from es_mpi.storage.records import Checkpoint
 
 UNPERTURBED = -1
 """In place of a seed index."""
+
+
+def training_cap(problem: ProblemSettings, sample_steps: float) -> int | None:
+    """From logged scalars and never from the clock, so that it is the same on any number of ranks."""
+    adaptive = math.ceil((problem.horizon_factor or 0) * sample_steps / problem.episodes)
+    return min(filter(None, (problem.training_horizon, adaptive)), default=None)
 
 
 class Plan:
@@ -17,9 +27,10 @@ class Plan:
     each direction. The sides of a direction share their episode seeds."""
 
     def __init__(
-        self, config: Config, strategy: Strategy, state: State, sample: bool, evaluate: bool
+        self, config: Config, strategy: Strategy, checkpoint: Checkpoint, sample: bool, evaluate: bool
     ) -> None:
-        self._strategy, self._state, self._cap = strategy, state, config.problem.training_horizon
+        self._strategy, self._cap = strategy, training_cap(config.problem, checkpoint.sample_steps)
+        self._state = state = checkpoint.state
         self._signs, generation, repeats = strategy.estimator.signs, state.generation, config.problem.episodes
         directions, centres = (strategy.directions, strategy.estimator.centres) if sample else (0, 0)
         self._evaluations = config.eval.episodes if evaluate else 0

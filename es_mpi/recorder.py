@@ -70,7 +70,7 @@ class Recorder:
             self._writing = time.perf_counter() - began
 
     def publish_if_overdue(self) -> None:
-        """Publish what the loop has not come back for. It never waits for the loop."""
+        """Else a generation would stay unpublished while the next one lasts. It never waits for the loop."""
         overdue = (
             time.perf_counter() >= self._due + PUBLISH_SECONDS and self._checkpoint is not self._published
         )

@@ -58,12 +58,12 @@ def _loop(
                     generation.stop.vote = Vote.CALLBACK
 
 
-def _check_ending(ending: Ending, start: Checkpoint, supervisor: Supervisor) -> None:
+def _check_ending(ending: Ending, start: Checkpoint, supervisor: Supervisor, world: mpi.World) -> None:
     """Some early stops must not pass for resumable ones, or the job would requeue for ever."""
     deadline = supervisor.deadline
     stuck = ending.checkpoint.state.generation == start.state.generation
-    if ending.reason == reason_for(Vote.HUNG):
-        raise RunError(supervisor.hang)
+    if supervisor.hang and ending.reason == reason_for(Vote.HUNG):
+        raise RunError(f"{world.name(supervisor.hang.rank)}: {supervisor.hang.message}")
     if ending.reason == reason_for(Vote.DEADLINE) and stuck and deadline.had_most_of_the_job:
         raise RunError(
             f"one generation does not fit in the job's time limit ({deadline.seconds:,.0f} s were left). "
@@ -85,7 +85,7 @@ def _supervised_loop(
                 own = isinstance(error, mpi.OwnError)
                 supervisor.fail(world.rank, str(error) if own else f"\n{traceback.format_exc().rstrip()}")
             raise
-    world.on_root(lambda: _check_ending(ending, start, supervisor))
+    world.on_root(lambda: _check_ending(ending, start, supervisor, world))
     return ending
 
 

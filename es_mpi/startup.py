@@ -63,7 +63,7 @@ def _build_problem(config: Config, path: Path, world: World, cleanup: ExitStack)
     for name, array in world.on_root(lambda: plain.constants).items():
         plain.constants[name][...] = array  # an unseeded environment gave each rank frames of its own
     problem = world.agree(lambda: build.choose_engine(config, plain))
-    if len(set(world.gather(getattr(problem, "first_step", ())))) > 1:
+    if len(set(world.gather(problem.first_step))) > 1:
         problem.repeatable = False
     return problem
 
@@ -79,7 +79,7 @@ def prepare(config: Config, folder: Path, world: World, cleanup: ExitStack) -> R
     world.require_same(flatten(config.to_settings()))
     least = world.agree(least_seconds)
     problem = _build_problem(config, folder / LOG_NAME, world, cleanup)
-    strategy = compose_strategy(config, problem.dim, world.share)
+    strategy = compose_strategy(config, problem.dim, world)
     noise_hash = _noise_hash(strategy, world)
     if not launcher.threads_are_set():  # from Python, numpy was loaded before we could set them
         cleanup.enter_context(threadpoolctl.threadpool_limits(1))
@@ -95,7 +95,7 @@ def prepare(config: Config, folder: Path, world: World, cleanup: ExitStack) -> R
         return read_past(log, config, problem)
 
     past = world.on_root(take_folder)
-    horizon, repeats = getattr(problem, "horizon", None), config.problem.episodes
+    horizon, repeats = problem.horizon, config.problem.episodes
     generation = Generation(
         config,
         strategy,

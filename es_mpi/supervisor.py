@@ -17,7 +17,7 @@ from es_mpi.core import RunError
 from es_mpi.generation import Generation
 from es_mpi.recorder import Recorder
 from es_mpi.stopping import STOPPED_EARLY, Deadline, Vote, reason_for
-from es_mpi.watchdog import ADVICE, Pulse
+from es_mpi.watchdog import ADVICE, Finding, Pulse
 
 TICK_SECONDS = 0.2
 GRACE_SECONDS = 4.0
@@ -39,7 +39,7 @@ class Supervisor:
         self._world, self._stop, self._watchdog = generation.world, generation.stop, generation.watchdog
         self._recorder, self._may_exit = recorder, may_exit or generation.world.size > 1
         self.deadline = Deadline()
-        self.hang = ""
+        self.hang: Finding | None = None
         """What the watchdog found, after a vote of HUNG."""
         self._stopping_for: float | None = None
         self._retired = False
@@ -120,19 +120,14 @@ class Supervisor:
         if self._recorder:
             if self.deadline.near(self._recorder.publish_seconds):
                 stop.vote = stop.vote or Vote.DEADLINE
-            self._publish_if_due()
+            with suppress(RunError):  # the loop's own next publish reports it
+                self._recorder.publish_if_overdue()
         if not stop.vote and (finding := watchdog.check(elapsed)):
             if self._world.size > 1:
                 self.fail(*finding)
-            self.hang, stop.vote = f"{self._world.name(0)}: {finding.message}", Vote.HUNG
+            self.hang, stop.vote = finding, Vote.HUNG
         if stop.vote:
             self._press_stop(elapsed)
-
-    def _publish_if_due(self) -> None:
-        """Else a finished generation would stay unpublished for as long as the next one takes."""
-        assert self._recorder
-        with suppress(RunError):  # the loop's own next publish reports it
-            self._recorder.publish_if_overdue()
 
     def _press_stop(self, elapsed: float) -> None:
         world, stop = self._world, self._stop
@@ -145,8 +140,8 @@ class Supervisor:
         grace = GRACE_SECONDS if world.rank == 0 else 3 * GRACE_SECONDS
         if self._stopping_for < grace or (world.size > 1 and not world.mailbox.works):
             return
-        if stop.vote == Vote.HUNG:
-            self.fail(0, self.hang.partition(": ")[2])
+        if self.hang:
+            self.fail(*self.hang)
         if self._may_exit:
             self._last_word.acquire()
             self._publish("stopped", reason_for(stop.vote))

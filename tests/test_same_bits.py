@@ -8,6 +8,9 @@ import numpy as np
 import pytest
 
 import es_mpi
+from es_mpi.config.resolve import resolve
+from es_mpi.config.sources import parse_assignments
+from es_mpi.search.gaussian import WORTH_SPLITTING
 from tests.support import (
     ES_MPI,
     FIXTURES,
@@ -62,6 +65,27 @@ def test_more_ranks_than_episodes_give_the_same_bits():
     for ranks in (1, 5):
         cli("train", "sphere", "search.directions=1", "stop.generations=12", "--out", ranks, ranks=ranks)
     assert_same_run("1", "5")
+
+
+@pytest.mark.launcher
+def test_a_rebuild_that_a_nodes_ranks_share_gives_the_same_bits():
+    large = ["train", "sphere", "problem.dim=40001", "search.method=pgpe", "stop.generations=30"]
+    assert 40001 * resolve("sphere", {"search.method": "pgpe"}).search.directions > WORTH_SPLITTING
+    cli(*large, "--out", "alone")
+    cli(*large, "--out", "shared", ranks=3, env={"MPIR_CVAR_NUM_CLIQUES": "2"})
+    assert_same_run("alone", "shared")
+
+
+def test_episodes_capped_by_the_last_generation_give_the_same_bits_across_a_resume():
+    capped = [*HOPPER, "problem.horizon_factor=1.2"]
+    es_mpi.train("Hopper-v5", "whole", parse_assignments([*capped[2:], "stop.generations=6"]))
+    for stop, ranks in ((2, 2), (6, 0)):
+        cli(*capped, f"stop.generations={stop}", "--out", "out", ranks=ranks)
+    assert_same_run("out", "whole")
+    steps = read("out", "samples/steps").reshape(6, -1)
+    caps = np.ceil(1.2 * steps.mean(axis=1))[:-1]
+    assert steps[1:].max(axis=1).tolist() == caps.tolist()
+    assert (read("out", "evaluations/steps")[1:].max(axis=1) > caps[[2, 4]]).any()
 
 
 def test_another_seed_gives_another_run(hopper):

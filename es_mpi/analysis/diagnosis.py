@@ -134,6 +134,8 @@ def _idle(run: Record) -> Iterator[Finding]:
         )
     elif share > IDLE_SHARE:
         cause = f"Each has {episodes / ranks:.3g} episodes a generation, and all wait for the slowest"
+        if run.config.problem.env and not run.config.problem.horizon_factor:
+            cause += " (problem.horizon_factor = 2 cuts the longest short)"
     else:
         return
     yield Finding(
@@ -147,7 +149,7 @@ def _overhead(run: Record) -> Iterator[Finding]:
     if run.spent("time")[-1] < OVERHEAD_SECONDS:
         return
     for phase, advice in (
-        ("rebuilding", "More ranks do not shorten it. Use fewer directions or a smaller policy."),
+        ("rebuilding", "More nodes do not shorten it. Use fewer directions or a smaller policy."),
         ("writing", "Put the run on a faster file system."),
     ):
         if (share := run.phases[phase] / sum(run.phases.values())) > OVERHEAD_SHARE:

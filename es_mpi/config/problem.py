@@ -9,7 +9,7 @@ from es_mpi.config.fields import Count, Name, Natural, Section, one_of, whole
 from es_mpi.policies.policy import KINDS
 
 _FOR_FUNCTIONS = ("dim", "start", "lower", "upper", "scale")
-_FOR_ENVIRONMENTS = ("horizon", "training_horizon", "engine", "survival_bonus", "wrappers")
+_FOR_ENVIRONMENTS = ("horizon", "training_horizon", "horizon_factor", "engine", "survival_bonus", "wrappers")
 
 
 def _is_number(value: Any) -> bool:
@@ -53,6 +53,8 @@ class ProblemSettings(Section):
     """A cap on the steps of an episode."""
     training_horizon: Count | None = None
     """A cap on training episodes alone. Evaluation plays whole ones."""
+    horizon_factor: Annotated[float, Field(gt=1, le=1000)] | None = None
+    """Caps them at this many times the last generation's mean length, so that ranks wait less."""
     engine: Annotated[str, one_of(("auto", "compiled", "gymnasium"))] = "auto"
     survival_bonus: Any = 0.0
     """Taken off each step's reward in training, never in evaluation. `auto` reads it from the task."""
@@ -132,6 +134,8 @@ class PolicySettings(Section):
     """Running normalization of observations. For `conv`, virtual batch normalization."""
     bins: Natural = 0
     """Choose each Box action among this many evenly spaced values. 0: continuous."""
+    inputs: Natural = 0
+    """Read only this many entries of an observation, from its start. 0: all."""
 
     @model_validator(mode="before")
     @classmethod
@@ -151,6 +155,8 @@ class PolicySettings(Section):
             raise ValueError(f"a {self.kind} policy has no policy.hidden: set policy.kind = mlp")
         if self.kind == "recurrent" and not self.hidden:
             raise ValueError("a recurrent policy needs a layer in policy.hidden")
+        if self.inputs and KINDS[self.kind].by_reference:
+            raise ValueError(f"a {self.kind} policy reads whole pictures, and has no policy.inputs")
         if self.bins == 1:
             raise ValueError("policy.bins must be 0 (continuous) or at least 2")
         return self

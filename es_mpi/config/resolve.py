@@ -27,6 +27,11 @@ def _adapt_schedule(preset: Settings, given: Settings) -> None:
         preset["final_step_size"] *= step / preset["step_size"]
 
 
+def _changes_observations(problem: Settings) -> bool:
+    kwargs = _table(problem, "kwargs")
+    return bool(problem.get("wrappers")) or any(key.endswith(("xml_file", "_observation")) for key in kwargs)
+
+
 def _without_outdated(source: Source, overrides: Settings) -> Settings:
     """Drop the source's settings that only make sense beside one that the overrides replace."""
     base = copy.deepcopy(source.settings)
@@ -43,6 +48,8 @@ def _without_outdated(source: Source, overrides: Settings) -> Settings:
         return base
     if _table(overrides, "policy").get("hidden") and policy.get("kind") == "linear":
         del policy["kind"]
+    if _changes_observations(_table(overrides, "problem")) or changed("problem", "env"):
+        policy.pop("inputs", None)
     if "stop" in overrides:
         base.pop("stop", None)
     directions = _table(overrides, "search").get("directions")

@@ -8,7 +8,7 @@ import numpy as np
 from es_mpi import seeds
 from es_mpi.core import Floats, Ints, RunError
 from es_mpi.jit import kernel
-from es_mpi.search import noise
+from es_mpi.search.node import Node
 
 
 @kernel
@@ -27,7 +27,7 @@ class Axes:
     The random sign gives ε a mean of zero, without which the estimators that have no mirror are biased.
     """
 
-    def __init__(self, seed: int, dim: int, share: noise.Share) -> None:
+    def __init__(self, seed: int, dim: int, node: Node) -> None:
         self._seed, self._dim, self._length = seed, dim, math.sqrt(dim)
 
     @staticmethod

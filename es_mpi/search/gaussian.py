@@ -6,6 +6,12 @@ from es_mpi import seeds
 from es_mpi.core import Floats, Ints, RunError
 from es_mpi.jit import kernel
 from es_mpi.search import noise
+from es_mpi.search.node import Node, filled
+
+BLOCK = 2**16
+"""Coordinates whose sums stay in the L2 cache over all directions. Shorter slices stream slower."""
+WORTH_SPLITTING = 2**20
+"""From this n × d on, the sum takes longer than a node's ranks take to meet."""
 
 
 @kernel
@@ -23,34 +29,42 @@ def _perturb_each(params: Floats, direction: noise.Table, sign: float, sigma: Fl
 
 
 @kernel
-def _combine(table: noise.Table, starts: Ints, weights: Floats, dim: int, squared: bool) -> Floats:
-    total = np.zeros(dim)
-    for first in range(0, dim, 2048):  # a block of the sum stays in the L1 cache over all directions
-        block = total[first : first + 2048]
-        for i in range(len(starts)):
-            weight = weights[i]
-            if weight != 0.0:
-                direction = table[starts[i] + first :]
-                if squared:
-                    for j in range(len(block)):
-                        block[j] += weight * direction[j] * direction[j]
-                else:
-                    for j in range(len(block)):
-                        block[j] += weight * direction[j]
-    return total
+def _term(weight: float, value: float, squared: bool) -> float:
+    return weight * value * value if squared else weight * value
+
+
+@kernel
+def _combine(table: noise.Table, starts: Ints, weights: Floats, squared: bool, total: Floats) -> None:
+    """Every coordinate adds its directions first to last, however the coordinates are split."""
+    total[:] = 0.0
+    for first in range(0, len(total), BLOCK):
+        block = total[first : first + BLOCK]
+        whole = len(starts) // 4 * 4
+        for i in range(0, whole, 4):  # four at once: the sum is read less, and memory has four streams
+            a, b = table[starts[i] + first :], table[starts[i + 1] + first :]
+            c, d = table[starts[i + 2] + first :], table[starts[i + 3] + first :]
+            for_a, for_b, for_c, for_d = weights[i : i + 4]
+            for j in range(len(block)):
+                partial = block[j] + _term(for_a, a[j], squared) + _term(for_b, b[j], squared)
+                block[j] = partial + _term(for_c, c[j], squared) + _term(for_d, d[j], squared)
+        for i in range(whole, len(starts)):
+            a, for_a = table[starts[i] + first :], weights[i]
+            for j in range(len(block)):
+                block[j] += _term(for_a, a[j], squared)
 
 
 class Gaussian:
     """Slices of the noise table. A seed index is where the slice starts."""
 
-    def __init__(self, seed: int, dim: int, share: noise.Share) -> None:
+    def __init__(self, seed: int, dim: int, node: Node) -> None:
         self._seed, self._dim = seed, dim
-        self._table = noise.make_table(seed, dim, share)
+        self._table = noise.make_table(seed, dim, node)
+        self._assemble = node.assembler(dim)
         self._starts = len(self._table) - dim + 1
 
     @staticmethod
     def shared_bytes(dim: int) -> int:
-        return 4 * noise.table_length(dim)
+        return 4 * noise.table_length(dim) + 16 * dim
 
     def fingerprint(self) -> str:
         return noise.fingerprint(self._table)
@@ -70,7 +84,15 @@ class Gaussian:
     def combine(self, seed_index: Ints, weights: Floats, squared: bool = False) -> Floats:
         """Σ weight · ε, or Σ weight · ε² by coordinate."""
         self._check(int(seed_index.min()), int(seed_index.max()))
-        return _combine(self._table, seed_index, weights, self._dim, squared)
+        starts, counted = seed_index[weights != 0], weights[weights != 0]
+
+        def fill(total: Floats, worker: int, workers: int) -> None:
+            first, end = (self._dim * part // workers for part in (worker, worker + 1))
+            _combine(self._table, starts + first, counted, squared, total[first:end])
+
+        if len(seed_index) * self._dim < WORTH_SPLITTING:
+            return filled(np.empty(self._dim), fill)
+        return self._assemble(fill)
 
     def _check(self, lowest: int, highest: int) -> None:
         """The kernels check no bounds, and a log may be damaged."""

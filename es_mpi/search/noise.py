@@ -1,32 +1,16 @@
 """The table of Gaussian noise whose slices are the directions."""
 
 import hashlib
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from es_mpi import seeds
+from es_mpi.search.node import Node
 
 Table = NDArray[np.float32]
 BLOCK = 2**20
 """Entries filled from one generator. Blocks are independent, so a node's ranks fill them side by side."""
-
-
-class Fill(Protocol):
-    def __call__(self, table: Table, worker: int, workers: int, /) -> None: ...
-
-
-class Share(Protocol):
-    """Makes a float32 array that `fill` has filled, in memory that other ranks may share."""
-
-    def __call__(self, length: int, fill: Fill, /) -> Table: ...
-
-
-def private(length: int, fill: Fill) -> Table:
-    table = np.empty(length, np.float32)
-    fill(table, 0, 1)
-    return table
 
 
 def table_length(dim: int) -> int:
@@ -35,13 +19,13 @@ def table_length(dim: int) -> int:
     return -(-wanted // BLOCK) * BLOCK
 
 
-def make_table(seed: int, dim: int, share: Share) -> Table:
+def make_table(seed: int, dim: int, node: Node) -> Table:
     def fill(table: Table, worker: int, workers: int) -> None:
         for block in range(worker, len(table) // BLOCK, workers):
             generator = seeds.generator(seed, seeds.Stream.NOISE, block)
             table[block * BLOCK : (block + 1) * BLOCK] = generator.standard_normal(BLOCK)
 
-    return share(table_length(dim), fill)
+    return node.share(table_length(dim), fill)
 
 
 def fingerprint(table: Table) -> str:

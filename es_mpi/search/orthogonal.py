@@ -8,7 +8,7 @@ import numpy as np
 from es_mpi import seeds
 from es_mpi.core import Floats, Ints, RunError
 from es_mpi.jit import kernel
-from es_mpi.search import noise
+from es_mpi.search.node import Node
 from es_mpi.seeds import mix
 
 GAMMA = np.uint64(0x9E3779B97F4A7C15)
@@ -87,7 +87,7 @@ class Orthogonal:
     A block begins at a random column, which makes the second moment exactly the identity.
     """
 
-    def __init__(self, seed: int, dim: int, share: noise.Share) -> None:
+    def __init__(self, seed: int, dim: int, node: Node) -> None:
         self._seed, self._dim, self._length = seed, dim, math.sqrt(dim)
 
     @staticmethod

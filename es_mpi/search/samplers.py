@@ -3,14 +3,14 @@
 from typing import Protocol
 
 from es_mpi.core import Floats, Ints
-from es_mpi.search import noise
 from es_mpi.search.axes import Axes
 from es_mpi.search.gaussian import Gaussian
+from es_mpi.search.node import Node
 from es_mpi.search.orthogonal import Orthogonal
 
 
 class Sampler(Protocol):
-    def __init__(self, seed: int, dim: int, share: noise.Share) -> None: ...
+    def __init__(self, seed: int, dim: int, node: Node) -> None: ...
 
     @staticmethod
     def shared_bytes(dim: int) -> int:
@@ -26,7 +26,7 @@ class Sampler(Protocol):
         """params + scale · ε, as a new array."""
 
     def combine(self, seed_index: Ints, weights: Floats) -> Floats:
-        """Σ weight · ε, the same to the bit on every rank."""
+        """Σ weight · ε, the same to the bit on every rank. The ranks of a node must all call it."""
 
 
 SAMPLERS: dict[str, type[Sampler]] = {"gaussian": Gaussian, "orthogonal": Orthogonal, "coordinate": Axes}

@@ -16,7 +16,8 @@ from es_mpi.core import InputError
 from es_mpi.policies import normalizer
 from es_mpi.problems.importing import describe
 from es_mpi.resuming import open_own_log
-from es_mpi.search.noise import Fill, Table
+from es_mpi.search.node import Alone, Fill
+from es_mpi.search.noise import Table
 from es_mpi.stopping import rule_met
 from es_mpi.storage.lock import in_use
 from es_mpi.storage.reader import Log
@@ -30,8 +31,9 @@ class Trial:
     """Of one episode."""
 
 
-def _unfilled(length: int, fill: Fill) -> Table:
-    return np.zeros(length, np.float32)
+class _Unfilled(Alone):
+    def share(self, length: int, fill: Fill) -> Table:
+        return np.zeros(length, np.float32)
 
 
 def _play_one_episode(config: Config, log: Log | None) -> Trial:
@@ -71,7 +73,7 @@ class Preflight:
             self._trials[key] = _play_one_episode(config, log)
         trial = self._trials[key]
         check_memory(config, trial.dim, 1)
-        strategy = compose_strategy(config, trial.dim, _unfilled)
+        strategy = compose_strategy(config, trial.dim, _Unfilled())
         estimator = strategy.estimator
         samples = strategy.directions * len(estimator.signs) + estimator.centres
         self._weigh(samples, trial.seconds * config.problem.episodes)

@@ -31,6 +31,8 @@ class Checkpoint:
     seconds: float = 0.0
     failed: int = 0
     """Failed training episodes."""
+    sample_steps: float = 0.0
+    """The mean steps of the last generation's perturbed samples."""
     evaluated: int = -1
     """The generation of the last evaluation."""
     score: float = np.nan
@@ -94,6 +96,7 @@ def read_checkpoint(file: Any) -> Checkpoint:
         steps=last("generations/steps", 0),
         seconds=last("generations/seconds", 0.0),
         failed=int(file["generations/failed"][()].sum()),
+        sample_steps=float(file["samples/steps"][-1].mean()) if len(file["samples/steps"]) else 0.0,
         evaluated=last("evaluations/generation", -1),
         score=last("evaluations/mean", np.nan),
         best=_read_scored(file, "best"),

@@ -14,6 +14,7 @@ from es_mpi.config.sources import read_overrides
 from es_mpi.core import Floats, Ints, State
 from es_mpi.problems import builtin_functions
 from es_mpi.search import noise
+from es_mpi.search.node import Alone, Fill
 from es_mpi.search.strategy import Strategy
 from es_mpi.studies.lab import Choice, Contender, Outcome
 
@@ -44,17 +45,23 @@ def chain(dim: int) -> Objective:
 _last_table: dict[tuple[int, int], noise.Table] = {}
 
 
-def strategy_for(settings: Choice, dim: int, seed: int) -> Strategy:
-    def share(length: int, fill: noise.Fill) -> noise.Table:
-        """Filling a table takes longer than most trials, and trials come in order of seed."""
-        if (seed, length) not in _last_table:
-            _last_table.clear()
-            _last_table[seed, length] = noise.private(length, fill)
-        return _last_table[seed, length]
+class _KeepsLastTable(Alone):
+    """Filling a table takes longer than most trials, and trials come in order of seed."""
 
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+
+    def share(self, length: int, fill: Fill) -> noise.Table:
+        if (self._seed, length) not in _last_table:
+            _last_table.clear()
+            _last_table[self._seed, length] = super().share(length, fill)
+        return _last_table[self._seed, length]
+
+
+def strategy_for(settings: Choice, dim: int, seed: int) -> Strategy:
     # The problem only has to be some function: its reward is never asked for.
     config = check(read_overrides({"seed": seed, "problem.function": "sphere", **settings}))
-    return compose_strategy(config, dim, share)
+    return compose_strategy(config, dim, _KeepsLastTable(seed))
 
 
 def sample(strategy: Strategy, state: State, reward: Reward) -> tuple[Ints, Floats, Floats]:

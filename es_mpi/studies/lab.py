@@ -1,8 +1,7 @@
 """Shares a study's trials among the ranks, and tunes every contender alike."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -37,17 +36,6 @@ class Lab(World):
     def __init__(self, say: Callable[[str], None]) -> None:
         super().__init__()
         self.say = say if self.rank == 0 else lambda _: None
-        self.own: Any = self._mpi.COMM_SELF
-        """A communicator of this rank alone."""
-
-    @contextmanager
-    def first(self, ranks: int) -> Iterator[Any]:
-        """A communicator of the first ranks. The others get None."""
-        comm = self._comm.Split(self.rank < ranks, self.rank)
-        try:
-            yield comm if self.rank < ranks else None
-        finally:
-            comm.Free()
 
     def map(self, work: Callable[[Job], T], jobs: Sequence[Job]) -> list[T]:
         """Each job is done by one rank, and every rank gets all the results, in order."""

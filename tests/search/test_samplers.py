@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from es_mpi.core import RunError
-from es_mpi.search import noise
+from es_mpi.search.node import ALONE
 from es_mpi.search.samplers import SAMPLERS
 
 
 def make(name, dim, seed=0):
-    return SAMPLERS[name](seed, dim, noise.private)
+    return SAMPLERS[name](seed, dim, ALONE)
 
 
 def rows(sampler, dim, indices):
