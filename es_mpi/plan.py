@@ -16,10 +16,13 @@ UNPERTURBED = -1
 """In place of a seed index."""
 
 
-def training_cap(problem: ProblemSettings, sample_steps: float) -> int | None:
+def training_cap(problem: ProblemSettings, checkpoint: Checkpoint) -> int | None:
     """From logged scalars and never from the clock, so that it is the same on any number of ranks."""
-    adaptive = math.ceil((problem.horizon_factor or 0) * sample_steps / problem.episodes)
-    return min(filter(None, (problem.training_horizon, adaptive)), default=None)
+    fixed = problem.training_horizon
+    if fixed and problem.horizon_growth:
+        fixed += int(problem.horizon_growth * checkpoint.steps / 1e6)
+    adaptive = math.ceil((problem.horizon_factor or 0) * checkpoint.sample_steps / problem.episodes)
+    return min(filter(None, (fixed, adaptive)), default=None)
 
 
 class Plan:
@@ -29,7 +32,7 @@ class Plan:
     def __init__(
         self, config: Config, strategy: Strategy, checkpoint: Checkpoint, sample: bool, evaluate: bool
     ) -> None:
-        self._strategy, self._cap = strategy, training_cap(config.problem, checkpoint.sample_steps)
+        self._strategy, self._cap = strategy, training_cap(config.problem, checkpoint)
         self._state = state = checkpoint.state
         self._signs, generation, repeats = strategy.estimator.signs, state.generation, config.problem.episodes
         directions, centres = (strategy.directions, strategy.estimator.centres) if sample else (0, 0)

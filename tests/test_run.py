@@ -77,6 +77,14 @@ def test_the_training_horizon_cuts_training_episodes_alone():
     assert set(read("out", "evaluations/steps").flat) == {10}
 
 
+def test_the_training_horizon_grows_with_the_steps_across_a_resume():
+    growing = {"problem.training_horizon": 2, "problem.horizon_growth": 40_000, "search.directions": 10}
+    for stop in (2, 6):
+        es_mpi.train(MATCH, "out", growing | {"stop.generations": stop})
+    # 20 episodes a generation, and a step more for each 25 played, until the episode ends by itself.
+    assert [set(steps.flat) for steps in read("out", "samples/steps")] == [{2}, {3}, {6}, {10}, {10}, {10}]
+
+
 def test_the_sides_of_a_pair_share_an_episode_seed():
     es_mpi.train(MATCH, "out", {"stop.generations": 2, "search.sigma": 1e-300})
     rewards = read("out", "samples/reward")

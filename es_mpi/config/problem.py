@@ -9,7 +9,15 @@ from es_mpi.config.fields import Count, Name, Natural, Section, one_of, whole
 from es_mpi.policies.policy import KINDS
 
 _FOR_FUNCTIONS = ("dim", "start", "lower", "upper", "scale")
-_FOR_ENVIRONMENTS = ("horizon", "training_horizon", "horizon_factor", "engine", "survival_bonus", "wrappers")
+_FOR_ENVIRONMENTS = (
+    "horizon",
+    "training_horizon",
+    "horizon_growth",
+    "horizon_factor",
+    "engine",
+    "survival_bonus",
+    "wrappers",
+)
 
 
 def _is_number(value: Any) -> bool:
@@ -53,6 +61,8 @@ class ProblemSettings(Section):
     """A cap on the steps of an episode."""
     training_horizon: Count | None = None
     """A cap on training episodes alone. Evaluation plays whole ones."""
+    horizon_growth: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    """That cap grows by this many steps per million training steps."""
     horizon_factor: Annotated[float, Field(gt=1, le=1000)] | None = None
     """Caps them at this many times the last generation's mean length, so that ranks wait less."""
     engine: Annotated[str, one_of(("auto", "compiled", "gymnasium"))] = "auto"
@@ -122,6 +132,8 @@ class ProblemSettings(Section):
                 call_default_factory=True
             ):
                 raise ValueError(f"problem.{name} does not apply to {self.env or self.function}")
+        if self.horizon_growth and not self.training_horizon:
+            raise ValueError("problem.horizon_growth needs a problem.training_horizon to start from")
         return self
 
 

@@ -110,6 +110,20 @@ def test_overrides_take_what_depends_on_them_along():
     assert "search.top" not in settings("Hopper-v5", "search.directions=2")
 
 
+@pytest.mark.parametrize(
+    ("word", "inputs"),
+    [
+        ("problem.kwargs.ctrl_cost_weight=0.1", 27),
+        ("problem.kwargs.xml_file=./mine.xml", 0),
+        ("problem.kwargs.exclude_current_positions_from_observation=false", 0),
+        ('problem.wrappers=["TimeAwareObservation"]', 0),
+        ("problem.env=Humanoid-v5", 0),
+    ],
+)
+def test_a_preset_reads_the_whole_of_an_observation_that_it_was_not_tuned_for(word, inputs):
+    assert settings("Ant-v5", word)["policy.inputs"] == inputs
+
+
 def test_a_presets_schedule_follows_the_step_size_or_can_be_turned_off():
     assert settings("HalfCheetah-v5", "optimizer.step_size=0.001")[
         "optimizer.final_step_size"
