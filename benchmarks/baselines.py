@@ -12,8 +12,17 @@ import numpy as np
 import es_mpi
 from benchmarks.common import all_steps, train_command, trained
 from benchmarks.turns import Job, take_turns
+from es_mpi.core import State
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems import simulator
+
+
+def sampled_layers(run: es_mpi.Run, state: State):
+    """The normalizer, and each layer's weights and bias, of the first sample of a generation."""
+    params = state.params + run.config.search.sigma * run.direction(state.generation, 0)
+    arrays = run.policy().architecture.network.unpack(params)
+    layers = [(arrays[f"weights_{i}"], arrays[f"bias_{i}"]) for i in range(len(arrays) // 2)]
+    return from_moments(state.moments), layers
 
 
 class PlainLoop:
@@ -23,7 +32,6 @@ class PlainLoop:
         simulator.silence()
         self._run, self.env = run, gymnasium.make(run.config.problem.env)
         self._states = [run.replay.state(generation) for generation in range(run.generations)]
-        self._unpack = run.policy().architecture.network.unpack
         self._episodes = count()
         self.steps, self.seconds = 0, 0.0
 
@@ -34,15 +42,8 @@ class PlainLoop:
     def _policy(self, episode: int):
         # The golden ratio spreads any number of episodes evenly over the run.
         state = self._states[int(episode * 0.618034 % 1 * len(self._states))]
-        arrays = self._unpack(
-            state.params + self._run.config.search.sigma * self._run.direction(state.generation, 0)
-        )
-        layers = [(arrays[f"weights_{i}"], arrays[f"bias_{i}"]) for i in range(len(arrays) // 2)]
-        (mean, scale), space, biased = (
-            from_moments(state.moments),
-            self.env.action_space,
-            self._run.config.policy.bias,
-        )
+        (mean, scale), layers = sampled_layers(self._run, state)
+        space, biased = self.env.action_space, self._run.config.policy.bias
         discrete = isinstance(space, gymnasium.spaces.Discrete)
         if not discrete:  # every task here has symmetric bounds
             layers[-1] = tuple(array * space.high for array in layers[-1])
@@ -98,9 +99,9 @@ class BareSteps(PlainLoop):
         return seed, actions, time.perf_counter() - began
 
 
-def against(kind: type[PlainLoop], task: str, settings: list[str]) -> tuple[float, float]:
-    """Steps per second of the whole `train` command on one rank, and of the baseline."""
+def against_plain_loop(task: str, settings: list[str]) -> tuple[float, float]:
+    """Steps per second of the whole `train` command on one rank, and of a plain loop."""
     with trained(task, settings, ranks=2) as (run, _), tempfile.TemporaryDirectory() as folder:
-        job, baseline = Job(train_command(task, settings, folder, 1), turn=1), kind(run)
+        job, baseline = Job(train_command(task, settings, folder, 1), turn=1), PlainLoop(run)
         take_turns([job], [baseline])
         return all_steps(run) / job.seconds, baseline.rate

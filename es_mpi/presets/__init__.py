@@ -5,13 +5,12 @@ from pathlib import Path
 _FOLDER = Path(__file__).parent
 
 DEFAULTS = {
-    "HalfCheetah-v5": "ars/HalfCheetah-v5",
-    "Hopper-v5": "ars/Hopper-v5",
-    "Walker2d-v5": "ars/Walker2d-v5",
-    "Swimmer-v5": "ars/Swimmer-v5",
-    "CartPole-v1": "ars/CartPole-v1",
+    **{path.stem: f"ars/{path.stem}" for path in sorted(_FOLDER.glob("ars/*.toml"))},
+    # Where another method learns sooner than ARS, or on more seeds.
+    "Ant-v5": "pgpe/Ant-v5",
+    "Humanoid-v5": "pgpe/Humanoid-v5",
+    "InvertedDoublePendulum-v5": "pgpe/InvertedDoublePendulum-v5",
     "Pendulum-v1": "openai-es/Pendulum-v1",
-    "Acrobot-v1": "ars/Acrobot-v1",
     "ALE/Pong-v5": "atari/Pong-v5",
     "sphere": "functions/sphere",
     "quadratic": "functions/quadratic",
