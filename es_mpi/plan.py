@@ -39,7 +39,7 @@ class Plan:
         self._evaluations = config.eval.episodes if evaluate else 0
         self._unperturbed = self._evaluations + centres
         self.slots = self._unperturbed + directions * len(self._signs)
-        self._seed_index = strategy.sampler.draw(generation, strategy.directions)
+        self._seed_index: list[int] = strategy.sampler.draw(generation, strategy.directions).tolist()
         training_seeds = seeds.training_seeds(config.seed, generation, (directions + centres) * repeats)
         self._training_seeds = training_seeds.reshape(-1, repeats)
         self._evaluation_seeds = seeds.evaluation_seeds(config.seed, generation, self._evaluations)
@@ -48,7 +48,7 @@ class Plan:
     def seed_index(self, slot: int) -> int:
         if slot < self._unperturbed:
             return UNPERTURBED
-        return int(self._seed_index[(slot - self._unperturbed) // len(self._signs)])
+        return self._seed_index[(slot - self._unperturbed) // len(self._signs)]
 
     def play(self, slot: int, problem: Problem, results: Results) -> Episode:
         if slot < self._evaluations:
@@ -69,13 +69,13 @@ class Plan:
 
     def _sample(self, problem: Problem, direction: int, sign: float, seen: Floats | None) -> Episode:
         """Direction −1 is the centre, whose seeds come last."""
-        params = self._strategy.candidate(self._state, int(self._seed_index[direction]), sign)
+        params = self._strategy.candidate(self._state, self._seed_index[direction], sign)
         *earlier, last = self._training_seeds[direction].tolist()
+        if not earlier:
+            return problem.evaluate(params, self._normalizer, last, seen, self._cap)
         played = [
             problem.evaluate(params.copy(), self._normalizer, seed, seen, self._cap) for seed in earlier
         ]
         episode = problem.evaluate(params, self._normalizer, last, seen, self._cap)
-        if not played:
-            return episode
         rewards, steps, failed = zip(*played, episode, strict=True)
         return Episode(sum(reward / len(rewards) for reward in rewards), sum(steps), any(failed))

@@ -84,36 +84,36 @@ class Policy:
 
     def __init__(self, architecture: Architecture, params: Floats, normalizer: Floats) -> None:
         network, actions = architecture.network, architecture.actions
-        # The kernels check no bounds.
-        if params.shape != (network.dim,) or normalizer.shape != (2, architecture.normalized):
-            raise InputError(f"the policy takes {network.dim} parameters, and {params.size} do not fit it")
         if architecture.lacks_reference:
             raise InputError("the policy's reference frames are missing")
-        self.architecture, self.params, self.normalizer = architecture, params, normalizer
+        self.architecture = architecture
         self.observation = np.zeros(architecture.inputs)
         """The last observation, flat."""
-        self.finite = True
-        """Whether the network's last outputs were. If not, the action was made of zeros in their place."""
         self._scratch, self._action = np.zeros(network.scratch), np.zeros(len(actions.table))
-        self.arguments = (
-            params,
-            network.layout,
-            normalizer,
-            actions.table,
-            self._scratch,
-            self.observation,
-            self._action,
-        )
-        """What the network's kernel is called with."""
+        self._buffers = (actions.table, self._scratch, self.observation, self._action)
         self._act, self._to_action = network.act, actions.to_action
         self._shape, self._shaped = architecture.shape, self.observation.reshape(architecture.shape)
         self._is_box = isinstance(architecture.observations, spaces.Box)
-        self._prepared = network.prepare(params) if network.prepare else np.empty(0)
+        self._fitting = ((network.dim,), (2, architecture.normalized))
+        self.load(params, normalizer)
+
+    def load(self, params: Floats, normalizer: Floats) -> None:
+        """Become another policy of the same architecture. Making one anew takes as long as 50 cheap steps."""
+        network = self.architecture.network
+        if (params.shape, normalizer.shape) != self._fitting:  # the kernels check no bounds
+            raise InputError(f"the policy takes {network.dim} parameters, and {params.size} do not fit it")
+        self.params, self.normalizer = params, normalizer
+        self.finite = True
+        """Whether the network's last outputs were. If not, the action was made of zeros in their place."""
+        self.arguments = (params, network.layout, normalizer, *self._buffers)
+        """What the network's kernel is called with."""
+        self._prepared = network.prepare(params) if network.prepare else None
         self.reset()
 
     def reset(self) -> None:
-        self._scratch[:] = 0.0
-        self._scratch[: len(self._prepared)] = self._prepared
+        self._scratch.fill(0.0)
+        if self._prepared is not None:
+            self._scratch[: len(self._prepared)] = self._prepared
 
     def see(self, observation: Any) -> None:
         if not self._is_box:

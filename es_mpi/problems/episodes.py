@@ -27,6 +27,7 @@ class GymnasiumProblem:
         self.dim, self.normalized = architecture.network.dim, architecture.normalized
         self.spaces = spaces.to_json(env.observation_space, env.action_space)
         self.constants = architecture.constants
+        self._policy: Policy | None = None
         self._blew_up = simulator.blow_up_detector(env.unwrapped)
         simulator.stop_timers()
 
@@ -45,9 +46,12 @@ class GymnasiumProblem:
         seen: Floats | None = None,
         cap: int | None = None,
     ) -> Episode:
-        limit = min(filter(None, (self.horizon, cap)), default=None)
-        policy = Policy(self.architecture, params, normalizer)
-        reward, steps, finite = self.play(policy, seed, seen, limit or ENDLESS + 1)
+        limit = cap if cap and (not self.horizon or cap < self.horizon) else self.horizon
+        if self._policy is None:
+            self._policy = Policy(self.architecture, params, normalizer)
+        else:
+            self._policy.load(params, normalizer)
+        reward, steps, finite = self.play(self._policy, seed, seen, limit or ENDLESS + 1)
         if not limit and steps > ENDLESS:
             raise RunError(
                 f"the environment has no time limit, and an episode had not ended after {ENDLESS:,} steps. "

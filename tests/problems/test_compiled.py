@@ -148,3 +148,13 @@ def test_the_survival_bonus_is_read_from_the_task_and_taken_off_in_training_only
     np.testing.assert_allclose(read("4", "params"), read("0", "params"), atol=1e-9)
     for rewards in ("samples/reward", "evaluations/reward"):
         np.testing.assert_allclose(read("4", rewards) - read("0", rewards), 4 * 8, atol=1e-6)
+
+
+@pytest.mark.parametrize("engine", ["compiled", "gymnasium"])
+def test_an_episode_keeps_nothing_of_the_one_before(engine):
+    settings = {"policy.kind": "recurrent", "policy.normalize": False, "problem.engine": engine}
+    problem, normalizer = problem_for("Pendulum-v1", settings), np.zeros((2, 0))
+    params = 0.3 * np.random.default_rng(0).normal(size=problem.dim)
+    total, _ = in_gymnasium("Pendulum-v1", {}, Policy(problem.architecture, params, normalizer), 0)
+    assert problem.evaluate(np.nan * params, normalizer, 1).failed
+    assert problem.evaluate(params, normalizer, 0) == (pytest.approx(total, abs=1e-9, rel=0), 200, False)
