@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from es_mpi.loading import Run, load
     from es_mpi.minimizing import Result, minimize
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["AskTell", "InputError", "Progress", "Result", "Run", "RunError", "load", "minimize", "train"]
 
 # Imported on first use: the command line sets thread limits before numpy loads, and `load` needs no MPI.
