@@ -1,6 +1,7 @@
 """Runs the named benchmarks, or all: each `bench_NAME.py` has a `measure`. Exits 1 if a target is missed.
 
-NAME:A,B passes A and B to it. In `peers`, `tasks` and `learning` they choose tasks.
+NAME:A,B passes A and B to it. They choose tasks in `peers` and `tasks`, presets in `learning`, and parts
+in `scaling`.
 """
 
 import sys

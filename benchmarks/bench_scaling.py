@@ -99,15 +99,12 @@ def project() -> Iterator[Figure]:
     config = resolve("Humanoid-v5", NETWORK | {"search.directions": DIRECTIONS})
     with closing(build.choose_engine(config, build.build_problem(config))) as problem:
         strategy, start = compose_strategy(config, problem.dim), problem.initial_params(0)
-        indices, normalizer = (
-            strategy.sampler.draw(0, DIRECTIONS),
-            from_moments(moments.empty(problem.normalized)),
-        )
+        indices = strategy.sampler.draw(0, DIRECTIONS)
+        normalizer = from_moments(moments.empty(problem.normalized))
 
         def play(cap: int | None) -> int:
-            return problem.evaluate(
-                strategy.sampler.perturb(start, int(indices[0]), 0.02), normalizer, 0, None, cap
-            ).steps
+            params = strategy.sampler.perturb(start, int(indices[0]), 0.02)
+            return problem.evaluate(params, normalizer, 0, None, cap).steps
 
         one, whole = timed(lambda: play(1), 200), timed(lambda: play(None), 200)
         step = (whole - one) / (play(None) - 1)
@@ -122,11 +119,9 @@ def project() -> Iterator[Figure]:
         ", ".join(f"{k} {1e3 * v:.2f}" for k, v in costs._asdict().items()),
     )
 
+    read = 4 * problem.dim * DIRECTIONS
     for ranks in (1440, 10_000):
-        sent, read = (
-            Results(strategy, 0, problem.normalized, ranks).words.nbytes,
-            4 * problem.dim * DIRECTIONS,
-        )
+        sent = Results(strategy, 0, problem.normalized, ranks).words.nbytes
         for stage, logged in logged_lengths().items():
             draws = np.random.default_rng(0).choice(logged, (10, 2 * DIRECTIONS))
             ways = {
@@ -143,6 +138,7 @@ def project() -> Iterator[Figure]:
                 yield Figure(name, f"{projection.efficiency(times):.0%} ({words} ms)")
 
 
-def measure() -> Iterator[Figure]:
-    for part in (phase_costs, check_on_humanoid, check_on_naps, project):
-        yield from part()
+def measure(*names: str) -> Iterator[Figure]:
+    parts = {"phases": phase_costs, "humanoid": check_on_humanoid, "naps": check_on_naps, "project": project}
+    for name in names or parts:
+        yield from parts[name]()
