@@ -51,7 +51,7 @@ TRIALS = [
     Trial("ars/Hopper-v5", 5, 5e6, 3500, (Goal(3120, 5e6, 4), _third("Hopper-v5"))),
     Trial("ars/InvertedPendulum-v5", 3, 5e5, 1000, (_third("InvertedPendulum-v5"),)),
     Trial("pgpe/InvertedDoublePendulum-v5", 3, 2e6, 9300, (_third("InvertedDoublePendulum-v5"),)),
-    Trial("pgpe/Walker2d-v5", 3, 1.27e7, 4500, (Goal(4390, 1.27e7, 1), _third("Walker2d-v5"))),
+    Trial("ars/Walker2d-v5", 3, 5e6, None, (Goal(4390, 5e6, 1), _third("Walker2d-v5"))),
     Trial("pgpe/Ant-v5", 3, 3e6, 3900, (Goal(3580, 3e6, 1),)),
     Trial("pgpe/Humanoid-v5", 1, 2e7, None, (Goal(6000),)),
     _their_network("HalfCheetah-v5", 3, 3e6, 2700),
@@ -66,7 +66,6 @@ TRIALS = [
     Trial("ars/Reacher-v5", 3, 3e6, episodes=100),
     Trial("ars/Pusher-v5", 3, 1e6, episodes=100),
     Trial("ars/HumanoidStandup-v5", 1, 4e5),
-    Trial("ars/Walker2d-v5", 1, 3e6),
     Trial("ars/Ant-v5", 1, 2e6),
     Trial("ars/Humanoid-v5", 1, 1e6),
 ]

@@ -11,7 +11,6 @@ DEFAULTS = {
     "Humanoid-v5": "pgpe/Humanoid-v5",
     "InvertedDoublePendulum-v5": "pgpe/InvertedDoublePendulum-v5",
     "Pendulum-v1": "openai-es/Pendulum-v1",
-    "Walker2d-v5": "pgpe/Walker2d-v5",
     "ALE/Pong-v5": "atari/Pong-v5",
     "sphere": "functions/sphere",
     "quadratic": "functions/quadratic",
