@@ -63,7 +63,7 @@ TRIALS = [
     Trial("ars/InvertedDoublePendulum-v5", 3, 2e6, 9300, (SALIMANS["InvertedDoublePendulum-v5"],)),
     Trial("ars/Pendulum-v1", 3, 4e7, episodes=100),
     Trial("ars/MountainCar-v0", 3, 5e6, episodes=100),
-    Trial("ars/Reacher-v5", 3, 3e6, episodes=100),
+    Trial("ars/Reacher-v5", 3, 2e6, episodes=100),
     Trial("ars/Pusher-v5", 3, 1e6, episodes=100),
     Trial("ars/HumanoidStandup-v5", 1, 4e5),
     Trial("ars/Ant-v5", 1, 2e6),
