@@ -1,15 +1,14 @@
 """Rebuilding an update of the size of Salimans et al.'s Humanoid network: its time, and a rank's memory."""
 
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
 
 import numpy as np
-import psutil
 
-from benchmarks.common import Figure, train_command
+from benchmarks.bench_log import run_measured
+from benchmarks.common import Figure
 from es_mpi.search import noise
 from es_mpi.search.gaussian import Gaussian
 from es_mpi.search.node import ALONE
@@ -33,12 +32,12 @@ def times() -> Iterator[Figure]:
         "stacking all": lambda: stacked(DIRECTIONS),
         "stacking 20 at a time": lambda: stacked(20),
     }
-    taken = {name: [] for name in ways}
+    expected, taken = ways["ours"]().copy(), {name: [] for name in ways}
     for _ in range(ROUNDS):
         for name, way in ways.items():
             began, total = time.perf_counter(), way()
             taken[name].append(time.perf_counter() - began)
-            np.testing.assert_allclose(total, ways["ours"](), atol=1e-2)
+            np.testing.assert_allclose(total, expected, atol=1e-2)
     ours = statistics.median(taken.pop("ours"))
     for name, seconds in taken.items():
         theirs = statistics.median(seconds)
@@ -49,13 +48,7 @@ def times() -> Iterator[Figure]:
 def peak_megabytes(directions: int) -> float:
     settings = [f"problem.dim={DIM}", f"search.directions={directions}", "search.method=openai-es"]
     with tempfile.TemporaryDirectory() as folder:
-        command = train_command("sphere", [*settings, "stop.generations=2"], folder, 1)
-        process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL), 0
-        while process.poll() is None:
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.002)
-    assert process.returncode == 0
-    return peak / 1e6
+        return run_measured("train", "sphere", *settings, "stop.generations=2", "--out", folder).megabytes
 
 
 def measure() -> Iterator[Figure]:
