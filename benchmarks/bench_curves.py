@@ -6,15 +6,15 @@ import matplotlib.figure
 
 from benchmarks.bench_learning import RUNS, kept_run, result
 from benchmarks.common import Figure
-from benchmarks.targets import ARS_HUMANOID, DEFAULTS
+from benchmarks.targets import DEFAULTS
 from es_mpi.analysis.runs import Record
 
-TASKS = ("Swimmer", "Hopper", "HalfCheetah", "Walker2d", "Ant")
+TASKS = ("Swimmer", "Hopper", "HalfCheetah", "Walker2d", "Ant", "Humanoid")
 
 
 def measure() -> Iterator[Figure]:
     page = matplotlib.figure.Figure((12, 6.4), layout="constrained")
-    trials = [*(DEFAULTS[f"{task}-v5"] for task in TASKS), ARS_HUMANOID]
+    trials = [DEFAULTS[f"{task}-v5"] for task in TASKS]
     for axes, trial in zip(page.subplots(2, 3).flat, trials, strict=True):
         for number in range(trial.seeds):
             steps, scores = Record(kept_run(trial, number).log.path).curve("steps", "evaluations")

@@ -70,6 +70,7 @@ SALIMANS = {
     "Walker2d-v5": (3830.03, 3.79e7),
 }
 """Their Table 3: a score, and its steps."""
+OTHERS.append(ARS_HUMANOID._replace(preset="pgpe/Humanoid-v5", seeds=2))
 OTHERS += [
     Trial(f"openai-es/{task}", 3, score, 2, steps, score if score == 1000 else round(1.02 * score))
     for task, (score, steps) in SALIMANS.items()

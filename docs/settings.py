@@ -17,6 +17,7 @@ from pydantic.fields import FieldInfo
 
 from es_mpi.config.checking import check
 from es_mpi.config.parameters import Parameter
+from es_mpi.config.policy import MirrorSettings
 from es_mpi.config.problem import WrapperSettings
 from es_mpi.config.schema import Config
 
@@ -39,7 +40,11 @@ PROBLEMS = {
     "a function": {"function": "any:thing", "dim": 10},
     "a command": {"command": ["any"], "parameters": {x: {"start": 1.0} for x in "abcdefghij"}},
 }
-NESTED = {"problem.parameters.NAME": Parameter, "problem.wrappers[]": WrapperSettings}
+NESTED = {
+    "problem.parameters.NAME": Parameter,
+    "problem.wrappers[]": WrapperSettings,
+    "policy.mirror": MirrorSettings,
+}
 NOUNS = {"integer": "whole number", "string": "text", "boolean": "true or false", "object": "table"}
 LIMITS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "le": "≤", "exclusiveMaximum": "<"}
 
@@ -66,6 +71,8 @@ def _given_to_validators(parts: Any) -> dict[str, Any]:
 
 
 def _kind(schema: dict[str, Any]) -> str:
+    if "$ref" in schema:
+        return "table"
     if "anyOf" in schema:
         return " or ".join(_kind(each) for each in schema["anyOf"] if each.get("type") != "null")
     if schema.get("type") == "array":
@@ -122,7 +129,8 @@ def page() -> str:
     sections = {}
     for name, field in Config.model_fields.items():
         if inspect.isclass(field.annotation) and issubclass(field.annotation, BaseModel):
-            sections |= {name: field.annotation} | (NESTED if name == "problem" else {})
+            sections[name] = field.annotation
+            sections |= {key: model for key, model in NESTED.items() if key.startswith(f"{name}.")}
     lines = [INTRODUCTION, *table("", Config)]
     for name, model in sections.items():
         about = [inspect.cleandoc(model.__doc__), ""] if model.__doc__ else []

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from es_mpi.config.fields import Count, Natural, Section, one_of
+from es_mpi.config.fields import Count, Natural, Section, described_as, one_of
 from es_mpi.core import did_you_mean
 from es_mpi.policies.activation import ACTIVATIONS
 from es_mpi.policies.policy import KINDS
@@ -15,6 +15,32 @@ def _kind(name: str) -> str:
         kinds = f"{', '.join(KINDS)}, file.py:make or module:make"
         raise ValueError(f"must be one of {kinds}, not {name!r}{did_you_mean(name, KINDS)}")
     return name if ":" in name else name.lower()
+
+
+Swaps = Annotated[
+    list[Annotated[list[Natural], Field(min_length=2, max_length=3)]],
+    described_as("a list of [left, right] or [left, right, count]"),
+]
+
+
+class MirrorSettings(Section):
+    """What becomes of a policy's inputs and outputs in a mirror. Entries count from 0."""
+
+    swap_inputs: Swaps = Field(default_factory=list)
+    """The entries of the flat observation that change places. `[[2, 5, 3]]` swaps 2 with 5, 3 with 6, and 4
+    with 7."""
+    negate_inputs: list[Natural] = Field(default_factory=list)
+    """Those that change sign. Of a swapped pair, name either."""
+    swap_outputs: Swaps = Field(default_factory=list)
+    """The actions that change places or, of a Discrete space, the choices."""
+    negate_outputs: list[Natural] = Field(default_factory=list)
+    """The actions that turn about the middle of their range."""
+
+
+def _table_or_false(given: Any) -> Any:
+    if given is True:
+        raise ValueError(f"must be false, or a table of {', '.join(MirrorSettings.model_fields)}")
+    return None if given is False else given
 
 
 class PolicySettings(Section):
@@ -38,6 +64,9 @@ class PolicySettings(Section):
     inputs: Natural = 0
     """Read only this many entries of the flat observation, from its start. 0: all. The policy still takes
     whole observations. Not for `conv`."""
+    mirror: Annotated[MirrorSettings | None, BeforeValidator(_table_or_false)] = None
+    """Makes a `linear` or `mlp` policy [left-right symmetric](own-problems.md#a-symmetric-policy). `false`
+    turns a preset's off."""
 
     @property
     def is_own(self) -> bool:
@@ -60,6 +89,8 @@ class PolicySettings(Section):
             raise ValueError("policy.bins must be 0 (continuous) or at least 2")
         if self.activation and (self.is_own or not KINDS[self.kind].activation):
             raise ValueError("policy.activation is only for mlp and recurrent policies")
+        if self.mirror and (self.kind not in ("linear", "mlp") or self.bins):
+            raise ValueError("policy.mirror is only for linear and mlp policies without policy.bins")
         if self.is_own:
             if stray := {"hidden", "bias"} & self.model_fields_set:
                 raise ValueError(f"policy.{max(stray)} does not apply to a policy of your own")

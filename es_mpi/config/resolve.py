@@ -20,13 +20,13 @@ def _table(settings: Settings, name: str) -> Settings:
     return table if isinstance(table, dict) else {}
 
 
-def _adapt_schedule(preset: Settings, given: Settings) -> None:
-    """A preset's schedule ends at the same share of whatever step it starts from."""
-    step = given.get("step_size")
+def _adapt_schedule(preset: Settings, given: Settings, key: str) -> None:
+    """A preset's schedule ends at the same share of whatever value it starts from."""
+    first = given.get(key)
     if str(given.get("schedule")).lower() == "constant":
-        del preset["final_step_size"], preset["schedule_generations"]
-    elif isinstance(step, int | float) and 1e-300 < step < 1e300:  # any other is refused under its own name
-        preset["final_step_size"] *= step / preset["step_size"]
+        del preset[f"final_{key}"], preset["schedule_generations"]
+    elif isinstance(first, int | float) and 1e-300 < first < 1e300:  # any other is refused under its own name
+        preset[f"final_{key}"] *= first / preset[key]
 
 
 def _changes_observations(problem: Settings) -> bool:
@@ -53,13 +53,18 @@ def _without_outdated(source: Source, overrides: Settings) -> Settings:
         policy.pop("bias", None)
     if _changes_observations(_table(overrides, "problem")) or changed("problem", "env"):
         policy.pop("inputs", None)
+        policy.pop("mirror", None)
+    network = _table(overrides, "policy")
+    if network.get("bins") or str(network.get("kind", "mlp")).lower() not in ("linear", "mlp"):
+        policy.pop("mirror", None)
     if "stop" in overrides:
         base.pop("stop", None)
     directions = _table(overrides, "search").get("directions")
     if isinstance(directions, int | float) and directions < search.get("top", 0):
         del search["top"]
-    if "schedule" in (optimizer := _table(base, "optimizer")):
-        _adapt_schedule(optimizer, _table(overrides, "optimizer"))
+    for section, key in (("search", "sigma"), ("optimizer", "step_size")):
+        if "schedule" in _table(base, section):
+            _adapt_schedule(base[section], _table(overrides, section), key)
     if changed("search", "method"):  # a step size tuned for one method means something else in another
         base.pop("search", None)
         base.pop("optimizer", None)

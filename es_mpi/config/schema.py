@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from es_mpi.config.defaults import with_problem_defaults
 from es_mpi.config.fields import Count, Name, Natural, Positive, Section, Settings
-from es_mpi.config.policy import PolicySettings
+from es_mpi.config.policy import MirrorSettings, PolicySettings
 from es_mpi.config.problem import ProblemSettings
 from es_mpi.config.search import OptimizerSettings, SearchSettings, check_update, with_method_defaults
 
@@ -102,4 +102,4 @@ def known_keys() -> list[str]:
     keys = []
     for name, field in Config.model_fields.items():
         keys += [name, *(f"{name}.{key}" for key in getattr(field.annotation, "model_fields", ()))]
-    return keys
+    return keys + [f"policy.mirror.{key}" for key in MirrorSettings.model_fields]

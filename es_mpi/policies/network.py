@@ -39,6 +39,8 @@ class Network:
     initial_params: Callable[[np.random.RandomState], Floats]
     unpack: Callable[[Floats], dict[str, NDArray[Any]]]
     """The parameters as named arrays in their own shapes, for export."""
+    weights: Callable[[Floats], Floats] = np.asarray
+    """From the parameters, or rows of them, what `act` reads: the same, unless some weights are tied."""
     prepare: Callable[[Floats], Floats] | None = None
     """From the parameters, what the scratch begins with in every episode. The rest of it is zero."""
     act_for: Callable[[Floats], Act] | None = None

@@ -1,7 +1,7 @@
 """A network fitted to an environment's spaces."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from es_mpi.core import Constants, Floats, InputError
 from es_mpi.policies.actions import ActionMap
 from es_mpi.policies.conv import conv
 from es_mpi.policies.dense import dense
+from es_mpi.policies.mirror import symmetric
 from es_mpi.policies.network import Blueprint, Network
 from es_mpi.policies.recurrent import recurrent
 from es_mpi.policies.spaces import Space, input_shape
@@ -65,6 +66,7 @@ class Architecture:
         normalize: bool,
         activation: str | None = None,
         inputs: int = 0,
+        mirror: Mapping[str, Any] | None = None,
         constants: Constants | None = None,
         own: OwnNetwork | None = None,
     ) -> None:
@@ -86,6 +88,7 @@ class Architecture:
             self.network, self.constants = own(blueprint, constants or {})
         else:
             network = KINDS[kind].build(blueprint)
+            network = symmetric(network, mirror, self.inputs) if mirror else network
             self.network = _ignoring(network, self.inputs - inputs) if inputs else network
 
 
@@ -115,7 +118,7 @@ class Policy:
         self.params, self.normalizer = params, normalizer
         self.finite = True
         """Whether the network's last outputs were. If not, the action was made of zeros in their place."""
-        self.arguments = (params, network.layout, normalizer, *self._buffers)
+        self.arguments = (network.weights(params), network.layout, normalizer, *self._buffers)
         """What the network's kernel is called with."""
         self._prepared = network.prepare(params) if network.prepare else None
         self.reset()

@@ -1,6 +1,6 @@
 """Linear, MLP and recurrent policies as traced code, with other parameters in each lane.
 
-Ports: `weights` (the parameters, in `weight_order`), `normalizer`, `units` and `memory`.
+Ports: `weights` (in `weight_order`), `normalizer`, `units` and `memory`.
 """
 
 from collections.abc import Callable
@@ -33,7 +33,7 @@ def _layers(architecture: Architecture) -> list[tuple[int, int]]:
 
 
 def weight_order(architecture: Architecture) -> Ints:
-    """The parameters' indices, in the order that they are read."""
+    """The weights' indices, in the order that they are read."""
     order, first = [], 0
     for inputs, outputs in _layers(architecture):
         indices = first + np.arange(inputs * outputs).reshape(inputs, outputs)
@@ -81,7 +81,7 @@ def _action(table: Floats, outputs: Array) -> Array:
 def traced_action(architecture: Architecture, observation: Array, acting: Scalar) -> tuple[Array, Scalar]:
     """With whether the network's outputs were finite. A lane that is not `acting` clears its memory."""
     bias, inputs = architecture.network.layout[:2]
-    values, weights, row = observation[:inputs], Cursor("weights", 0, architecture.network.dim), 0
+    values, weights, row = observation[:inputs], Cursor("weights", 0, len(weight_order(architecture))), 0
     if architecture.normalized:
         mean, scale = port("normalizer", 2, architecture.normalized).get()[:, :inputs]
         values = (values - mean) * scale

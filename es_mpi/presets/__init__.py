@@ -10,7 +10,6 @@ DEFAULTS = {
     **{path.stem: f"fast/{path.stem}" for path in sorted(_FOLDER.glob("fast/*.toml"))},
     # Where another method learns sooner than ARS, or on more seeds.
     "Ant-v5": "pgpe/Ant-v5",
-    "Humanoid-v5": "pgpe/Humanoid-v5",
     "InvertedDoublePendulum-v5": "pgpe/InvertedDoublePendulum-v5",
     "Pendulum-v1": "openai-es/Pendulum-v1",
     "ALE/Pong-v5": "atari/Pong-v5",

@@ -69,7 +69,7 @@ def _drive(
 ) -> int:
     """As `driver.drive`. Between steps it keeps what each lane sees and has earned, and jitters its bias."""
     outputs = jitter.shape[2]
-    bias = queue.params[0, -outputs:]
+    bias = queue.weights[0, -outputs:]
     rows = np.argsort(lanes.weight_order)[-outputs:]
     while True:
         status = driver.drive(lanes, queue, status, 1)

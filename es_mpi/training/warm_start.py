@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from es_mpi.config.resolve import from_toml
-from es_mpi.config.schema import Config
+from es_mpi.config.schema import Config, flatten
 from es_mpi.core import Constants, Floats, InputError
 from es_mpi.policies import spaces
 from es_mpi.policies.actions import CHOICES, ActionMap
@@ -73,9 +73,11 @@ def read_warm_start(config: Config) -> WarmStart:
     if theirs.policy.is_own and config.policy.is_own:  # its code may have moved, and its sizes are checked
         wanted["kind"] = given["kind"]
     if wanted != given:
+        if (mirror := wanted.pop("mirror", False)) != given.get("mirror", False):
+            wanted["mirror"] = mirror
         words = " ".join(
             f"policy.{key}={value if isinstance(value, str) else json.dumps(value).replace(' ', '')}"
-            for key, value in wanted.items()
+            for key, value in flatten(wanted).items()
         )
         raise InputError(f"warm_start: {path} has another policy. To match it, set {words}")
     return source

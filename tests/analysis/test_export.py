@@ -30,7 +30,13 @@ def components(action):
 
 
 @pytest.mark.parametrize(
-    "policy", [{}, {"policy.hidden": [8, 8], "policy.activation": "softsign"}, {"policy.inputs": 7}]
+    "policy",
+    [
+        {},
+        {"policy.hidden": [8, 8], "policy.activation": "softsign"},
+        {"policy.inputs": 7},
+        {"policy.inputs": 7, "policy.mirror": {"swap_inputs": [[2, 3]], "swap_outputs": [[0, 1]]}},
+    ],
 )
 def test_the_manuals_few_lines_act_as_the_policy_with_numpy_and_gymnasium_alone(policy):
     run = es_mpi.train("Hopper-v5", "out", BRIEF | policy)

@@ -130,6 +130,11 @@ def test_a_presets_schedule_follows_the_step_size_or_can_be_turned_off():
     assert "optimizer.final_step_size" not in settings("ars/HalfCheetah-v5", "optimizer.schedule=constant")
 
 
+def test_a_presets_schedule_follows_sigma_or_can_be_turned_off():
+    assert settings("Humanoid-v5", "search.sigma=0.01")["search.final_sigma"] == pytest.approx(0.002)
+    assert "search.final_sigma" not in settings("Humanoid-v5", "search.schedule=constant")
+
+
 def test_python_overrides_may_be_nested_tuples_or_numpy():
     config = resolve("Hopper-v5", {"policy": {"hidden": (np.int64(3), 4)}, "search.sigma": np.float32(0.5)})
     assert (config.policy.hidden, config.search.sigma) == ([3, 4], 0.5)

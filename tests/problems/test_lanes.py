@@ -68,6 +68,10 @@ def test_short_episodes_in_float64_are_mujocos(env, kwargs):
     [
         {"kind": "mlp", "hidden": [20, 9], "bins": 4},
         {"kind": "mlp", "hidden": [16], "activation": "relu", "bias": False, "inputs": 7},
+        {
+            "hidden": [5],
+            "mirror": {"swap_inputs": [[2, 5, 2]], "negate_inputs": [2, 9], "negate_outputs": [1]},
+        },
         {"kind": "recurrent", "hidden": [17, 3], "activation": "softsign"},
     ],
     ids=str,

@@ -32,10 +32,10 @@ class Lanes(NamedTuple):
 class Queue(NamedTuple):
     """The episodes to play, and where their results go."""
 
-    params: Floats
+    weights: Floats
     starts: Floats
     episodes: Ints
-    """For each, its rows of `params`, `starts` and `moments`. The last is −1 if it is not observed."""
+    """For each, its rows of `weights`, `starts` and `moments`. The last is −1 if it is not observed."""
     limit: int
     ledgers: Floats
     moments: Floats
@@ -59,9 +59,9 @@ def _refill(lanes: Lanes, queue: Queue, lane: int) -> None:
         lanes.playing[lane], lanes.busy[0, lane] = IDLE, 0.0
         return
     lanes.playing[lane], lanes.playing[-1], lanes.busy[0, lane] = episode, episode + 1, 1.0
-    params, start = queue.params[queue.episodes[episode, 0]], queue.starts[queue.episodes[episode, 1]]
+    weights, start = queue.weights[queue.episodes[episode, 0]], queue.starts[queue.episodes[episode, 1]]
     for row in range(len(lanes.weights)):
-        lanes.weights[row, lane] = params[lanes.weight_order[row]]
+        lanes.weights[row, lane] = weights[lanes.weight_order[row]]
     for row in range(len(lanes.start)):
         lanes.start[row, lane] = start[row]
     lanes.ledger[LIMIT, lane] = queue.limit

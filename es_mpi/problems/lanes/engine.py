@@ -151,7 +151,8 @@ class LaneProblem(Problem):
     def _play(self, params: Floats, starts: Floats, episodes: Ints, limit: int, stats: Floats) -> Floats:
         """Each episode's ledger."""
         ledgers = np.zeros((len(episodes), len(self.lanes.ledger)))
-        queue = driver.Queue(np.ascontiguousarray(params), starts, episodes, limit, ledgers, stats)
+        weights = np.ascontiguousarray(self.stages.architecture.network.weights(params))
+        queue = driver.Queue(weights, starts, episodes, limit, ledgers, stats)
         status = driver.STARTING if len(episodes) else driver.FINISHED
         while status != driver.FINISHED:
             status = self._drive(self.lanes, queue, status, STRETCH)
