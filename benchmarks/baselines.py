@@ -20,7 +20,7 @@ def sampled_networks(run: es_mpi.Run) -> list[list[tuple[np.ndarray, np.ndarray]
     unpack, networks = run.policy().architecture.network.unpack, []
     for generation in np.linspace(0, run.generations - 1, SAMPLES).astype(int).tolist():
         state = run.replay.state(generation)
-        arrays = unpack(state.params + run.config.search.sigma * run.direction(generation, 0))
+        arrays = unpack(run.replay.strategy.ask(state)[0])
         layers = [(arrays[f"weights_{i}"], arrays[f"bias_{i}"]) for i in range(len(arrays) // 2)]
         (mean, scale), (weights, bias) = from_moments(state.moments), layers[0]
         if len(mean):
