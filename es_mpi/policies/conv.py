@@ -189,4 +189,6 @@ class _Conv:
 
 def conv(blueprint: Blueprint) -> Network:
     made = _Conv(blueprint)
-    return Network(act, made.layout, made.dim, made.scratch, made.initial_params, made.unpack, made.prepare)
+    return Network(
+        act, made.layout, made.dim, made.scratch, made.initial_params, made.unpack, prepare=made.prepare
+    )

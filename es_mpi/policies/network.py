@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,7 @@ class Network:
     initial_params: Callable[[np.random.RandomState], Floats]
     unpack: Callable[[Floats], dict[str, NDArray[Any]]]
     """The parameters as named arrays in their own shapes, for export."""
+    _: KW_ONLY
     weights: Callable[[Floats], Floats] = np.asarray
     """From the parameters, or rows of them, what `act` reads: the same, unless some weights are tied."""
     prepare: Callable[[Floats], Floats] | None = None
