@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from es_mpi.config.fields import Count, Natural, Section, described_as, one_of
 from es_mpi.core import did_you_mean
 from es_mpi.policies.activation import ACTIVATIONS
+from es_mpi.policies.mirror import MIRRORED_KINDS
 from es_mpi.policies.policy import KINDS
 
 
@@ -89,7 +90,7 @@ class PolicySettings(Section):
             raise ValueError("policy.bins must be 0 (continuous) or at least 2")
         if self.activation and (self.is_own or not KINDS[self.kind].activation):
             raise ValueError("policy.activation is only for mlp and recurrent policies")
-        if self.mirror and (self.kind not in ("linear", "mlp") or self.bins):
+        if self.mirror and (self.kind not in MIRRORED_KINDS or self.bins):
             raise ValueError("policy.mirror is only for linear and mlp policies without policy.bins")
         if self.is_own:
             if stray := {"hidden", "bias"} & self.model_fields_set:

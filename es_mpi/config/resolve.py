@@ -12,6 +12,7 @@ from es_mpi.config.logged import NAMING, resumed
 from es_mpi.config.schema import Config
 from es_mpi.config.sources import Source, merge, parse_toml, read_overrides, read_source
 from es_mpi.core import InputError
+from es_mpi.policies.mirror import MIRRORED_KINDS
 from es_mpi.problems import registry
 
 
@@ -55,7 +56,7 @@ def _without_outdated(source: Source, overrides: Settings) -> Settings:
         policy.pop("inputs", None)
         policy.pop("mirror", None)
     network = _table(overrides, "policy")
-    if network.get("bins") or str(network.get("kind", "mlp")).lower() not in ("linear", "mlp"):
+    if network.get("bins") or str(network.get("kind", "mlp")).lower() not in MIRRORED_KINDS:
         policy.pop("mirror", None)
     if "stop" in overrides:
         base.pop("stop", None)

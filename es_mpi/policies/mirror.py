@@ -14,6 +14,8 @@ import numpy as np
 from es_mpi.core import Floats, InputError, Ints
 from es_mpi.policies.network import Network
 
+MIRRORED_KINDS = ("linear", "mlp")
+
 
 class Reflection(NamedTuple):
     """The mirror image of x is sign · x[order]."""
