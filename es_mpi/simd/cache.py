@@ -46,5 +46,5 @@ def cached(key: bytes, build: Callable[[], bytes]) -> bytes:
 
 def source_digest(*folders: Path) -> bytes:
     """For the key of a kernel that the code in these folders traces."""
-    files = sorted(file for folder in (Path(__file__).parent, *folders) for file in folder.glob("*.py"))
+    files = sorted(file for folder in (Path(__file__).parent, *folders) for file in folder.rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()

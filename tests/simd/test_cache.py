@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from es_mpi.simd.cache import cached
+from es_mpi.simd.cache import cached, source_digest
 from tests.support import execute, mpirun
 
 
@@ -35,7 +35,7 @@ def test_a_folder_that_cannot_be_made_costs_only_the_cache():
 def test_one_rank_of_a_node_builds_and_the_others_wait():
     script = """
 import os, time
-from es_mpi.simd.cache import cached
+from es_mpi.simd.cache import cached, source_digest
 def build():
     open(f"built-{os.getpid()}", "w").close()
     time.sleep(1)
@@ -44,3 +44,11 @@ assert cached(b"key", build) == b"code"
 """
     execute([*mpirun(3), sys.executable, "-c", script], env={"XDG_CACHE_HOME": str(Path("cache").resolve())})
     assert len(list(Path().glob("built-*"))) == 1
+
+
+def test_the_digest_of_a_folder_covers_its_subfolders():
+    Path("code/inner").mkdir(parents=True)
+    Path("code/inner/stage.py").write_text("x = 1")
+    before = source_digest(Path("code"))
+    Path("code/inner/stage.py").write_text("x = 2")
+    assert source_digest(Path("code")) != before
