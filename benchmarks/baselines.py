@@ -9,8 +9,8 @@ import mujoco.rollout
 import numpy as np
 
 import es_mpi
+from es_mpi.envs.environments import make_env
 from es_mpi.policies.normalizer import from_moments
-from es_mpi.problems.environments import make_env
 
 SAMPLES = 32
 

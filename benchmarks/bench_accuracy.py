@@ -18,11 +18,11 @@ from benchmarks.common import Figure
 from benchmarks.one_step import random_states, state_of, step_errors
 from benchmarks.random_models import random_model
 from benchmarks.targets import DEFAULTS
+from es_mpi.envs import simulator
+from es_mpi.envs.environments import make_env
 from es_mpi.policies.normalizer import from_moments
-from es_mpi.problems import simulator
 from es_mpi.problems.batches import Slots
-from es_mpi.problems.environments import make_env
-from es_mpi.training import build
+from es_mpi.runs import build
 
 STATES, EPISODES, RANDOM_MODELS = 10_000, 200, range(100, 120)
 TARGETS = {"float64": 1e-6, "float32": 1e-3}

@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.common import Figure
 from es_mpi.config.resolve import resolve
+from es_mpi.envs.atari import FRAME_SKIP
 from es_mpi.policies.policy import Policy
-from es_mpi.problems.atari import FRAME_SKIP
-from es_mpi.training.build import build_problem
+from es_mpi.runs.build import build_problem
 
 # The cheapest game to emulate, a busy screen, and a scrolling one.
 GAMES = ("Pong", "MsPacman", "Riverraid")

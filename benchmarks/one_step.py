@@ -6,9 +6,9 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from es_mpi.lanes.mujoco_side import solve_to_convergence
 from es_mpi.physics.fields import STATE
 from es_mpi.physics.step import physics_kernel
-from es_mpi.problems.lanes.mujoco_side import solve_to_convergence
 from es_mpi.simd.kernel import allocate, native_vector
 
 INPUTS = (*STATE[1:], "qacc_warmstart")

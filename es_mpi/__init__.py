@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from es_mpi.api.minimizing import Result, minimize
     from es_mpi.api.training import Progress, train
     from es_mpi.core import InputError, RunError
-    from es_mpi.problems.mujoco_task import MujocoTask
+    from es_mpi.tasks.mujoco_task import MujocoTask
 
 __version__ = "0.3.0"
 __all__ = [
@@ -31,7 +31,7 @@ __all__ = [
 _HOMES = {
     "InputError": "core",
     "RunError": "core",
-    "MujocoTask": "problems.mujoco_task",
+    "MujocoTask": "tasks.mujoco_task",
     "Run": "api.loading",
     "load": "api.loading",
     "train": "api.training",

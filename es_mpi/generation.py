@@ -8,10 +8,10 @@ import numpy as np
 
 from es_mpi.config.schema import Config
 from es_mpi.core import RunError, Samples, State, seeds
+from es_mpi.isolation.failures import Failures
 from es_mpi.parallel.mpi import World
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
-from es_mpi.problems.calls.failures import Failures
 from es_mpi.problems.problem import Problem
 from es_mpi.search.advance import Goal, advance
 from es_mpi.search.results import Results

@@ -16,7 +16,7 @@ from es_mpi.core.metrics import Part
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
 from es_mpi.problems.problem import Problem
-from es_mpi.training.build import build_problem
+from es_mpi.runs.build import build_problem
 
 CHANGEABLE = [
     *(

@@ -15,8 +15,8 @@ from es_mpi.analysis.finding import Unreadable
 from es_mpi.analysis.groups import swept_settings
 from es_mpi.analysis.runs import DIED, Record
 from es_mpi.core import State
+from es_mpi.runs.progress import seconds_left
 from es_mpi.storage.records import Checkpoint
-from es_mpi.training.progress import seconds_left
 
 _HEADINGS = ("RUN", "STATE", "GENS", "STEPS", "STEPS/S", "LEFT", "LAST", "BEST", "WHY")
 _COLOURS = {"running": "cyan", "finished": "green", "stopped": "yellow", "failed": "red", "unreadable": "red"}

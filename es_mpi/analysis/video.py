@@ -111,7 +111,7 @@ def film(
     """One episode, at the environment's own speed."""
     policy, encoding = run.policy(which), ENCODINGS[path.suffix.lower()]
     go_off_screen()
-    from es_mpi.problems.episodes import ENDLESS  # it imports MuJoCo
+    from es_mpi.envs.episodes import ENDLESS  # it imports MuJoCo
 
     with ExitStack() as cleanup:
         problem = _open_for_drawing(run, changes, cleanup)

@@ -11,9 +11,9 @@ from es_mpi.config.compose import compose_strategy
 from es_mpi.config.coordinates import check_inside
 from es_mpi.config.sources import merge, read_overrides
 from es_mpi.core import EPISODE, Floats, InputError, Samples, moments
+from es_mpi.runs.capacity import check_memory
 from es_mpi.search.advance import Goal, advance, first_state
 from es_mpi.search.population import Population
-from es_mpi.training.capacity import check_memory
 
 
 def as_vector(x0: ArrayLike) -> Floats:

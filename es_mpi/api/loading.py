@@ -20,10 +20,10 @@ from es_mpi.config.schema import Config
 from es_mpi.core import UNPERTURBED, Floats, InputError, State, metrics
 from es_mpi.policies import normalizer, spaces
 from es_mpi.policies.policy import Policy
+from es_mpi.runs.build import build_architecture
 from es_mpi.storage.reader import Columns, Log
 from es_mpi.storage.records import Scored
 from es_mpi.storage.schema import LOG_NAME
-from es_mpi.training.build import build_architecture
 
 
 def _within(what: str, index: int, count: int) -> int:

@@ -15,8 +15,8 @@ from es_mpi.api.ask_tell import as_vector
 from es_mpi.api.training import Progress, run_to_end
 from es_mpi.config.schema import Config
 from es_mpi.core import Floats, InputError
+from es_mpi.runs.progress import RunResult
 from es_mpi.search.methods import UPDATES
-from es_mpi.training.progress import RunResult
 
 
 @dataclass(frozen=True)

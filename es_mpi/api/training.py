@@ -23,10 +23,10 @@ from es_mpi.config.schema import Config, flatten
 from es_mpi.config.sources import merge, read_overrides
 from es_mpi.core import Floats, InputError
 from es_mpi.problems.importing import provided
+from es_mpi.runs.progress import Callback, Launch, RunResult, idle_note
 from es_mpi.storage.records import Checkpoint
 from es_mpi.supervision.stopping import STOPPED_EARLY, Vote, reason_for
 from es_mpi.training.loop import launch
-from es_mpi.training.progress import Callback, Launch, RunResult, idle_note
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Callable[..., Any]
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from es_mpi.analysis.wording import FOR_ENVIRONMENTS, FOR_FUNCTIONS, plural
 from es_mpi.cli.terminal import terminal_width
+from es_mpi.runs.progress import Callback, Launch, RunResult, fraction_done, idle_note, seconds_left
 from es_mpi.search.methods import UPDATES
 from es_mpi.storage.records import Checkpoint
-from es_mpi.training.progress import Callback, Launch, RunResult, fraction_done, idle_note, seconds_left
 
 BAR_SECONDS = 0.1
 LINE_SECONDS = 2.0

@@ -22,8 +22,8 @@ from es_mpi.cli.mpiexec import find_mpiexec, mpiexec_words
 from es_mpi.config.schema import Config
 from es_mpi.core import InputError
 from es_mpi.parallel.launcher import STOP_SIGNALS, usable_cores
+from es_mpi.runs.build import build_problem
 from es_mpi.supervision.stopping import STOPPED_EARLY
-from es_mpi.training.build import build_problem
 
 OUTPUT_NAME = "train.out"
 POLL_SECONDS = 0.05

@@ -12,8 +12,8 @@ from es_mpi.config.logged import NAMING, resumed
 from es_mpi.config.schema import Config
 from es_mpi.config.sources import Source, merge, parse_toml, read_overrides, read_source
 from es_mpi.core import InputError
+from es_mpi.envs import registry
 from es_mpi.policies.mirror import MIRRORED_KINDS
-from es_mpi.problems import registry
 
 
 def _table(settings: Settings, name: str) -> Settings:

@@ -14,7 +14,7 @@ from es_mpi import presets
 from es_mpi.config.fields import Settings
 from es_mpi.config.paths import anchor
 from es_mpi.core import InputError, did_you_mean
-from es_mpi.problems import atari, registry
+from es_mpi.envs import atari, registry
 from es_mpi.storage.reader import Log
 
 MAX_FILE_BYTES = 2**24

@@ -1,1 +1,1 @@
-"""What is maximized: plain functions, and episodes stepped through Gymnasium or compiled."""
+"""What is optimized: the interface, batches, functions and commands."""

@@ -11,16 +11,16 @@ import numpy as np
 from es_mpi.config.compose import compose_strategy
 from es_mpi.config.schema import Config
 from es_mpi.core import InputError
+from es_mpi.isolation.worker import CallError
 from es_mpi.policies import normalizer
-from es_mpi.problems.calls.worker import CallError
 from es_mpi.problems.importing import describe
+from es_mpi.runs import build, calls
+from es_mpi.runs.capacity import check_memory
+from es_mpi.runs.progress import idle_note, samples_at_a_time
 from es_mpi.search.node import Alone, Fill
 from es_mpi.search.noise import Table
 from es_mpi.storage.reader import Log
 from es_mpi.storage.schema import LOG_NAME
-from es_mpi.training import build, calls
-from es_mpi.training.capacity import check_memory
-from es_mpi.training.progress import idle_note, samples_at_a_time
 from es_mpi.training.resuming import open_own_log, without_lost_start
 
 

@@ -11,11 +11,11 @@ import numpy as np
 from es_mpi.config.checking import check
 from es_mpi.config.sources import read_overrides
 from es_mpi.core import Floats, RunError
+from es_mpi.runs.progress import Callback
 from es_mpi.studies import figures
 from es_mpi.studies.functions import Objective, bowl, racing
 from es_mpi.studies.lab import Choice, Lab, Numbers, step_sizes
 from es_mpi.training.loop import launch
-from es_mpi.training.progress import Callback
 
 DIM = 64
 GAP_LEFT = 1e-3

@@ -18,11 +18,11 @@ from es_mpi.core import State, moments, returns
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
 from es_mpi.problems.problem import Problem
+from es_mpi.runs.build import build_problem, choose_engine, survival_bonus
 from es_mpi.search.advance import Goal, advance, first_state
 from es_mpi.search.results import Results
 from es_mpi.studies.functions import KeepsLastTable
 from es_mpi.studies.lab import Choice, Contender, Lab, Numbers, Outcome
-from es_mpi.training.build import build_problem, choose_engine, survival_bonus
 
 MARKS = 6
 EPISODES = 16

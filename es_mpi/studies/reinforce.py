@@ -8,11 +8,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from es_mpi.core import Floats, State, moments, seeds
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.problem import Problem
+from es_mpi.runs.build import survival_bonus
 from es_mpi.search.optimizers import Adam
 from es_mpi.studies.control import Learning, Task
 from es_mpi.studies.lab import Choice
 from es_mpi.studies.trajectories import Trajectories, play
-from es_mpi.training.build import survival_bonus
 
 NOISE_ROWS = 2**17
 """Of the table whose slices are the episodes' noise. Most of a fresh draw would outlast its episode."""

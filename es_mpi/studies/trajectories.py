@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from es_mpi.core import Floats, Ints
 from es_mpi.core.jit import kernel
+from es_mpi.envs.episodes import GymnasiumProblem
+from es_mpi.lanes import driver
+from es_mpi.lanes.engine import LaneProblem
+from es_mpi.lanes.ledger import FAILED, RETURN, STEPS
 from es_mpi.policies.actions import HIGH, LOW, OFFSET, SCALE
 from es_mpi.problems.batches import NO_STATS
-from es_mpi.problems.episodes import GymnasiumProblem
-from es_mpi.problems.lanes import driver
-from es_mpi.problems.lanes.engine import LaneProblem
-from es_mpi.problems.lanes.ledger import FAILED, RETURN, STEPS
 from es_mpi.problems.problem import Problem
 
 

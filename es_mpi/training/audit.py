@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from es_mpi.problems import fingerprint
+from es_mpi.runs.progress import RunResult
 from es_mpi.storage.records import Checkpoint
 from es_mpi.training import rounds
-from es_mpi.training.progress import RunResult
 from es_mpi.training.recorder import Recorder
 from es_mpi.training.startup import Session
 from es_mpi.training.unchanged import take_fingerprint

@@ -8,11 +8,11 @@ from typing import Self
 
 from es_mpi.config.problem import ProblemSettings
 from es_mpi.core import InputError
+from es_mpi.isolation.children import Children, launcher_hidden
+from es_mpi.isolation.exits import last_words
+from es_mpi.isolation.failures import Failures
+from es_mpi.isolation.worker import CallError, how_it_ended
 from es_mpi.parallel.mpi import World
-from es_mpi.problems.calls.children import Children, launcher_hidden
-from es_mpi.problems.calls.exits import last_words
-from es_mpi.problems.calls.failures import Failures
-from es_mpi.problems.calls.worker import CallError, how_it_ended
 from es_mpi.supervision.supervisor import Supervisor
 
 

@@ -13,6 +13,7 @@ from es_mpi.core import InputError, RunError, metrics
 from es_mpi.generation import Generation
 from es_mpi.parallel import mpi
 from es_mpi.problems.batches import Slots
+from es_mpi.runs.progress import Callback, Launch, RunResult
 from es_mpi.storage import journal
 from es_mpi.storage.records import Checkpoint
 from es_mpi.supervision.stopping import Vote, reason_for, rule_met
@@ -20,7 +21,6 @@ from es_mpi.supervision.supervisor import Supervisor
 from es_mpi.training import confirmation, rounds, skipped
 from es_mpi.training.audit import Audit
 from es_mpi.training.containment import Containment
-from es_mpi.training.progress import Callback, Launch, RunResult
 from es_mpi.training.recorder import Recorder, Timing
 from es_mpi.training.startup import Session, open_record, prepare
 

@@ -15,11 +15,13 @@ from es_mpi.config.compose import compose_strategy
 from es_mpi.config.schema import Config, flatten
 from es_mpi.core import Constants, InputError, RunError
 from es_mpi.generation import Generation
+from es_mpi.isolation.failures import Failures
 from es_mpi.parallel import launcher
 from es_mpi.parallel.mpi import World
-from es_mpi.problems.calls.failures import Failures
 from es_mpi.problems.fingerprint import Fingerprint
 from es_mpi.problems.problem import Problem
+from es_mpi.runs import build, calls
+from es_mpi.runs.capacity import check_memory
 from es_mpi.search.advance import Goal, first_state
 from es_mpi.search.results import Results
 from es_mpi.search.strategy import Strategy
@@ -32,8 +34,7 @@ from es_mpi.storage.writer import LogWriter
 from es_mpi.supervision.finished_work import FinishedWork
 from es_mpi.supervision.stopping import StopRequest, rule_met
 from es_mpi.supervision.watchdog import Watchdog, least_seconds
-from es_mpi.training import build, calls, machines, unchanged
-from es_mpi.training.capacity import check_memory
+from es_mpi.training import machines, unchanged
 from es_mpi.training.recorder import Recorder
 from es_mpi.training.resuming import (
     ResumeState,

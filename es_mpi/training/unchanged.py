@@ -13,10 +13,10 @@ import numpy as np
 from es_mpi.config.schema import Config
 from es_mpi.core import EPISODE, Episodes, InputError, seeds
 from es_mpi.generation import Generation
+from es_mpi.isolation.worker import CallError
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems import fingerprint
 from es_mpi.problems.batches import Slots
-from es_mpi.problems.calls.worker import CallError
 from es_mpi.problems.fingerprint import Fingerprint
 from es_mpi.problems.importing import import_callable
 from es_mpi.problems.problem import Problem

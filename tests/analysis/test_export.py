@@ -11,7 +11,7 @@ from gymnasium import spaces
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 import es_mpi
-from es_mpi.training.build import build_problem
+from es_mpi.runs.build import build_problem
 from tests.analysis.helpers import command, train
 from tests.support import FIXTURES, ROOT, execute, read
 

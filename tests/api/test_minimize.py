@@ -10,7 +10,7 @@ import es_mpi
 from es_mpi.config.checking import check
 from es_mpi.config.resolve import from_toml
 from es_mpi.config.sources import read_overrides
-from es_mpi.training.progress import idle_note
+from es_mpi.runs.progress import idle_note
 from tests.fixtures.hard_cases import CASES
 from tests.support import assert_same_run, cli
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from mpi4py import MPI
 
 from es_mpi.config.resolve import resolve
+from es_mpi.runs.progress import Callback
 from es_mpi.training.loop import launch
-from es_mpi.training.progress import Callback
 
 
 class Spy(Callback):

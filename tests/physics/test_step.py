@@ -7,9 +7,9 @@ import pytest
 
 from benchmarks.one_step import random_states, state_of, step_errors
 from benchmarks.random_models import random_model
+from es_mpi.envs import simulator
 from es_mpi.physics.fields import DERIVED
 from es_mpi.physics.support import unsupported
-from es_mpi.problems import simulator
 
 FIELDS = (*DERIVED, "sensordata")
 QUICK = [0, 1, 5, 11, 12, 20]

@@ -8,7 +8,7 @@ from es_mpi import presets
 from es_mpi.analysis.scoring import evaluate_episodes
 from es_mpi.config.resolve import resolve
 from es_mpi.core import InputError, score
-from es_mpi.problems.tasks.table import TASKS
+from es_mpi.tasks.table import TASKS
 
 FOR_TASKS = [name for name in presets.names() if not name.startswith(("atari/", "functions/"))]
 SALIMANS = [name for name in FOR_TASKS if name.startswith("openai-es/") and name.endswith("-v5")]

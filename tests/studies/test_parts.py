@@ -8,12 +8,12 @@ import pytest
 import es_mpi
 from es_mpi.core import moments
 from es_mpi.policies.normalizer import from_moments
+from es_mpi.runs.build import build_problem
 from es_mpi.studies import figures, lqr, reinforce
 from es_mpi.studies.control import Task, at_marks, evolve
 from es_mpi.studies.gradients import Regression
 from es_mpi.studies.lab import Contender, Lab, Outcome
 from es_mpi.studies.trajectories import play
-from es_mpi.training.build import build_problem
 
 HOPPER = {"problem.env": "Hopper-v5", "problem.engine": "simd", "policy.bias": True}
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import es_mpi
-from es_mpi.training import build
+from es_mpi.runs import build
 from tests.fixtures.judged import Bowl, Model
 from tests.support import FIXTURES, assert_same_run, cli, read
 

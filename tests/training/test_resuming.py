@@ -226,8 +226,8 @@ def test_writing_out_any_setting_as_it_is_changes_nothing(source):
 
 @pytest.mark.slow
 def test_a_run_resumes_on_the_engine_that_it_began_on(monkeypatch):
-    from es_mpi.problems import engines
-    from es_mpi.problems.tasks.task import Unsupported
+    from es_mpi.runs import engines
+    from es_mpi.tasks.task import Unsupported
 
     def not_yet(*_):
         raise Unsupported("not in this release")

@@ -18,9 +18,9 @@ def command(failure: Path) -> None:
 
     from es_mpi.analysis.scoring import open_problem
     from es_mpi.api.loading import load
-    from es_mpi.problems.calls.failures import read_call
-    from es_mpi.problems.commands import CommandProblem
-    from es_mpi.training.calls import failures
+    from es_mpi.isolation.commands import CommandProblem
+    from es_mpi.isolation.failures import read_call
+    from es_mpi.runs.calls import failures
 
     batch, run = read_call(failure), load(failure.resolve().parents[1])
     click.echo(f"calling {run.config.problem.name} {failures(run.config.problem).where(batch)}")

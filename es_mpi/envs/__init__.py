@@ -1,0 +1,1 @@
+"""Gymnasium and Atari: making an environment, checking it, and stepping it in Python."""

@@ -1,0 +1,164 @@
+"""The `simd` engine as a problem."""
+
+import numba
+import numpy as np
+
+from es_mpi.core import Constants, Episode, Floats, Ints, moments
+from es_mpi.envs.episodes import GymnasiumProblem
+from es_mpi.lanes import driver, ledger
+from es_mpi.lanes.comparison import compare
+from es_mpi.lanes.stages import Stages
+from es_mpi.policies import traced
+from es_mpi.problems.batches import NO_STATS, Batch, Slots
+from es_mpi.problems.problem import BATCH_FLOATS, Problem
+from es_mpi.simd.kernel import native_vector
+from es_mpi.tasks.task import Task, Unsupported
+
+STRETCH = 1000
+"""The most steps between returns to Python, which is where signals are handled."""
+MOST_PARAMETERS = 2**20
+"""Each lane holds its own."""
+LEAST_BATCH = 8
+"""The lanes of AVX2. It is not this CPU's own, since ranks on different kinds must cut the same batches."""
+
+
+def batch_size(slots: int, ranks: int, dim: int) -> int:
+    """A rank's whole share, since lanes stand idle at the end of every batch. One that would take too much
+    memory is cut in equal parts, so that no rank gets a part more than the others."""
+    share = -(-slots // ranks)
+    parts = max(-(-share // max(BATCH_FLOATS // dim, 1)), 1)
+    return max(LEAST_BATCH, -(-share // parts))
+
+
+def at_a_time(precision: str) -> int:
+    """The episodes that it takes to fill a rank on this CPU."""
+    return max(LEAST_BATCH, native_vector(precision).lanes)
+
+
+class LaneProblem(Problem):
+    """Raises `Unsupported` unless a trial comes out as in Gymnasium. An episode's result depends only on
+    its parameters and seed: not on its lane, its neighbours or the vector's width."""
+
+    engine = "simd"
+    noisy = True
+
+    def __init__(self, judge: GymnasiumProblem, task: Task, precision: str) -> None:
+        architecture, self._judge, self._task = judge.architecture, judge, task
+        self.dim, self.normalized, self.spaces = judge.dim, judge.normalized, judge.spaces
+        self.judge_cost = 60 if task.model else 10
+        self.horizon, self.trial = judge.horizon, judge.trial
+        if architecture.kind not in traced.KINDS:
+            raise Unsupported(f"a {architecture.kind} policy does not run in lanes")
+        if self.dim > MOST_PARAMETERS:
+            raise Unsupported(f"the policy has more than {MOST_PARAMETERS:,} parameters")
+        if not self.horizon or self.horizon > ledger.MOST_STEPS:
+            raise Unsupported(
+                f"episodes have no limit of at most {ledger.MOST_STEPS:,} steps: set problem.horizon"
+            )
+        self.stages = stages = Stages(task, architecture, native_vector(precision))
+        self.share_in_mujoco = compare(stages)
+        """Of the trial's steps: those in which shapes came near that the lanes cannot collide."""
+        calls = [
+            each.call for each in (stages.begin, stages.act, stages.prepare, stages.physics, stages.finish)
+        ]
+        self.lanes = driver.Lanes(
+            np.array(calls, np.int64),
+            np.zeros(stages.vector.lanes + 1, np.int64),
+            traced.weight_order(architecture),
+            *(stages.ports[name] for name in driver.Lanes._fields[3:]),
+        )
+        # Typing the arguments anew in each call would cost more than a batch of short episodes.
+        queue = driver.Queue(NO_STATS, NO_STATS, np.zeros((0, 3), np.int64), 0, NO_STATS, NO_STATS)
+        self._drive = driver.drive.compile(tuple(map(numba.typeof, (self.lanes, queue, 0, 0))))  # type: ignore[attr-defined]
+        if task.model:
+            from es_mpi.lanes.mujoco_side import Stepper
+
+            self.stepper = Stepper(task, stages.wanted, stages.ports)
+
+    @property
+    def judge(self) -> Problem:
+        return self._judge
+
+    @property
+    def constants(self) -> Constants:
+        return self._judge.constants
+
+    @property
+    def survival_bonus(self) -> float:
+        return self._judge.survival_bonus
+
+    def initial_params(self, seed: int) -> Floats:
+        return self._judge.initial_params(seed)
+
+    def batch_size(self, slots: int, ranks: int, evaluation: bool) -> int:
+        return batch_size(slots, ranks, self.dim)
+
+    def rollout(
+        self,
+        params: Floats,
+        normalizer: Floats,
+        seed: int,
+        observation_stats: Floats | None = None,
+        cap: int | None = None,
+    ) -> Episode:
+        batch = Slots.scoring(params, normalizer, np.array([seed])).batch(0, 1)
+        batch.cap = cap
+        if observation_stats is not None and self.normalized:
+            batch.stats_row, batch.observation_stats = np.zeros(1, np.int64), observation_stats[None]
+        self.evaluate(batch)
+        reward, steps, failed = batch.episodes[0].item()
+        return Episode(reward, steps, bool(failed))
+
+    def evaluate(self, batch: Batch) -> None:
+        assert self.horizon
+        (slots, repeats), limit = batch.seeds.shape, min(self.horizon, batch.cap or self.horizon)
+        distinct, start_row = np.unique(batch.seeds, return_inverse=True)
+        starts, ordinary = self._task.starts(distinct)
+        episodes = np.empty((slots * repeats, 3), np.int64)
+        episodes[:, 0], episodes[:, 1], episodes[:, 2] = (
+            np.arange(len(episodes)) // repeats,
+            start_row.ravel(),
+            -1,
+        )
+        stats_row = batch.stats_row.repeat(repeats)
+        observed = np.flatnonzero(stats_row >= 0) if self.normalized else stats_row[:0]
+        episodes[observed, 2] = np.arange(len(observed))
+        stats = np.zeros((len(observed), 1 + 2 * self.normalized))
+        ledgers = np.zeros((len(episodes), len(self.lanes.ledger)))
+
+        if self.normalized:
+            self.stages.ports["normalizer"][:] = batch.normalizer.reshape(-1, 1)
+        in_lanes = ordinary[episodes[:, 1]]
+        ledgers[in_lanes] = self._play(batch.params, starts, episodes[in_lanes], limit, stats)
+        for episode in np.flatnonzero(~in_lanes):
+            slot, start, row = episodes[episode]
+            arguments = int(distinct[start]), stats[row] if row >= 0 else None, limit
+            played = self._judge.rollout(batch.params[slot].copy(), batch.normalizer, *arguments)
+            ledgers[episode, ledger.TERMS :] = np.nan
+            ledgers[episode, [ledger.RETURN, ledger.STEPS, ledger.FAILED]] = played
+
+        for row, each in zip(stats_row[observed].tolist(), stats, strict=True):
+            batch.observation_stats[row] = moments.merge(batch.observation_stats[row], each[None])
+        books = ledgers.reshape(slots, repeats, -1)
+        failed = books[..., ledger.FAILED] != 0
+        # The bits of a blow-up's return would depend on which blocks its neighbours had run.
+        books[failed, ledger.RETURN :] = np.nan
+        batch.report(books[..., ledger.RETURN], books[..., ledger.STEPS].astype(np.int64), failed)
+        if batch.metrics is not None:
+            sums = books[:, 0, ledger.TERMS :].T
+            batch.report_metrics(dict(zip(self.stages.term_names, sums, strict=True)))
+
+    def _play(self, params: Floats, starts: Floats, episodes: Ints, limit: int, stats: Floats) -> Floats:
+        """Each episode's ledger."""
+        ledgers = np.zeros((len(episodes), len(self.lanes.ledger)))
+        weights = np.ascontiguousarray(self.stages.architecture.network.weights(params))
+        queue = driver.Queue(weights, starts, episodes, limit, ledgers, stats)
+        status = driver.STARTING if len(episodes) else driver.FINISHED
+        while status != driver.FINISHED:
+            status = self._drive(self.lanes, queue, status, STRETCH)
+            if status == driver.NEEDS_MUJOCO:
+                self.stepper.take_over()
+        return ledgers
+
+    def close(self) -> None:
+        self._judge.close()

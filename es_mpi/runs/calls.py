@@ -1,0 +1,70 @@
+"""Turns settings into the parts that guard calls, and into a command's problem."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import threadpoolctl
+
+from es_mpi.config.problem import ProblemSettings
+from es_mpi.config.schema import Config
+from es_mpi.core import Floats, InputError, seeds
+from es_mpi.parallel import launcher
+from es_mpi.isolation import isolated
+from es_mpi.isolation.failures import Failures
+from es_mpi.isolation.kept import KeptCalls
+from es_mpi.isolation.program import Program
+from es_mpi.isolation.commands import CommandProblem
+from es_mpi.problems.problem import Problem
+
+TRIES = 5
+SHOWN = 30
+"""The most coordinates in a message."""
+
+
+def _show(settings: ProblemSettings, params: Floats) -> str:
+    if settings.space:
+        return ", ".join(f"{name} = {value!r}" for name, value in settings.space.decode(params).items())
+    if settings.env:
+        return f"a policy of {len(params):,} parameters"
+    return f"x = [{', '.join(map(repr, params[:SHOWN].tolist()))}{', …' if len(params) > SHOWN else ''}]"
+
+
+def failures(settings: ProblemSettings, folder: Path | None = None, skip: bool = True) -> Failures:
+    """`skip=False` overrules the settings. Calls are kept in `folder`, the run's."""
+    kept = KeptCalls(folder.absolute(), settings.sense) if folder else None
+    return Failures(skip and settings.on_error == "skip", partial(_show, settings), kept)
+
+
+def isolate(settings: ProblemSettings, build: Callable[[], Problem], failures: Failures) -> Problem:
+    def build_on_one_thread() -> Problem:
+        problem = build()
+        if not launcher.threads_are_set():
+            threadpoolctl.threadpool_limits(1)
+        return problem
+
+    return isolated.isolate(build_on_one_thread, settings.timeout, failures)
+
+
+def build_command(settings: ProblemSettings, failures: Failures) -> Problem:
+    space = settings.space
+    assert settings.command and space
+    start = space.encode({})
+    program = Program(
+        settings.command, settings.templates, settings.result, {"seed": 0} | space.decode(start)
+    )
+    if unused := [name for name in space.searched if name not in program.names]:
+        raise InputError(
+            f"the program would never see the parameter {unused[0]}: write {{{unused[0]}}} in "
+            "problem.command, or in one of problem.templates"
+        )
+    return CommandProblem(program, space.decode, start, settings.timeout, failures)
+
+
+def try_out(config: Config, problem: Problem, start: Floats) -> None:
+    """Before a new run of a command: one call, or a few where the first fails."""
+    if isinstance(problem, CommandProblem) and (space := config.problem.space):
+        sizes = np.array([axis.size for axis in space.axes])
+        noise = seeds.generator(config.seed, seeds.Stream.PROBE).standard_normal((TRIES - 1, len(start)))
+        problem.try_out(np.vstack([start, start + 0.2 * sizes * noise]))

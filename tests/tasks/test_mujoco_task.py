@@ -1,0 +1,130 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from es_mpi.core import InputError
+from tests.fixtures import robots
+from tests.lanes.test_lanes import assert_like_the_judge, play
+from tests.lanes.test_lanes import problem_for as built
+from tests.support import FIXTURES, assert_same_run, cli, read
+
+
+def problem_for(task, overrides=None):
+    return built(f"{FIXTURES}/robots.py:{task}", {"problem.precision": "float64"} | (overrides or {}))
+
+
+@pytest.mark.filterwarnings("ignore:.*(infinity|not having a spec)")
+@pytest.mark.parametrize("task", [robots.Pogo, robots.Randomized])
+def test_it_passes_gymnasiums_checker(task):
+    check_env(task(), skip_render_check=True)
+
+
+def test_an_episode_is_cut_off_at_its_limit_and_actions_span_the_control_range():
+    env = robots.Pogo(max_episode_steps=2)
+    env.reset(seed=0)
+    assert [(env.step([action])[3], env.data.ctrl[0]) for action in (-1, 1)] == [(False, -0.5), (True, 0.7)]
+
+
+def test_every_episode_starts_from_the_model_as_it_was_loaded():
+    env = robots.Randomized()
+    masses = []
+    for seed in (1, 2, 1):
+        env.reset(seed=seed)
+        masses.append(env.model.body_mass.copy())
+        assert env.model.body("trunk").subtreemass == pytest.approx(masses[-1].sum())
+    assert masses[0].tolist() == masses[2].tolist() != masses[1].tolist()
+
+
+@pytest.mark.parametrize("task", ["Pogo", "Randomized", "Filters", "WithObstacle"])
+def test_episodes_in_lanes_are_those_of_its_own_python(task):
+    problem = problem_for(task)
+    assert (problem.engine, problem.judge.engine) == ("simd", "gymnasium")
+    assert_like_the_judge(problem, scale=0.05)
+    assert problem._task.starts(np.arange(100, 120))[1].all(), "some episodes were left to MuJoCo whole"
+
+
+def test_a_step_near_a_shape_without_a_collider_is_mujocos_whatever_shares_the_vector():
+    problem, taken = problem_for("WithObstacle", {"problem.precision": "float32"}), []
+    take_over = problem.stepper.take_over
+    problem.stepper.take_over = lambda: taken.append(take_over())
+    params = 0.3 * np.random.default_rng(0).normal(size=(20, problem.dim))
+    together, _ = play(problem, params, range(20))
+    assert 0 < sum(taken) < together["steps"].sum()
+    assert (
+        np.concatenate([play(problem, params[k], [k])[0] for k in range(20)]).tobytes() == together.tobytes()
+    )
+
+
+def test_an_episode_that_changes_what_no_trial_did_is_played_by_mujoco():
+    problem = problem_for("RareChange")
+    ours, theirs = (
+        play(each, np.zeros(problem.dim), [1000, 1001, 1002])[0] for each in (problem, problem.judge)
+    )
+    assert ours[1] == theirs[1]
+    np.testing.assert_allclose(ours["reward"], theirs["reward"], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("task", "note"),
+    [
+        ("Decides", r"robots.py, line \d+ \(`if data.qpos\[2\] > 0.3:`\).*np.where"),
+        ("Counts", r"`self.count \+= 1`.*from step to step.*remember"),
+        ("KeepsItsBest", r"`self.memory\[.*from step to step"),
+        ("KeepsAGlobal", r"`HISTORY.append\(1\)`.*from step to step"),
+        ("SetsAGoal", r"self.goal changes from episode to episode.*self.episode"),
+        ("SetsAGoalForAHelper", r"self.aim changes from episode to episode"),
+        ("Draws", r"self.np_random.normal.*in initialize"),
+        ("Pushes", r"line \d+.*data.xfrc_applied is not among the fields"),
+        ("ReadsContacts", r"data.ncon is not among the fields"),
+        ("ReadsCompass", r"the magnetometer sensor compass"),
+        ("KeepsAView", r"in a trial, observation came out otherwise"),
+        ("Grows", r"randomizes .*model.geom_size"),
+        ("OwnStep", r"its own step"),
+    ],
+)
+def test_what_cannot_be_traced_runs_in_mujoco_with_the_reason(task, note):
+    problem = problem_for(task, {"problem.engine": "auto"})
+    assert problem.engine == "gymnasium"
+    assert re.search(note, problem.engine_note), problem.engine_note
+    assert not play(problem, np.zeros(problem.dim), [0])[0]["failed"].any()
+
+
+@pytest.mark.parametrize(
+    ("task", "cause"),
+    [
+        ("ManyRewards", "term speeds must be one number"),
+        ("NoReward", "needs a method reward"),
+        ("NoFile", "missing.xml"),
+    ],
+)
+def test_a_mistake_in_a_task_is_named_before_training(task, cause):
+    with pytest.raises(InputError, match=cause):
+        problem_for(task, {"problem.engine": "auto"})
+
+
+@pytest.mark.slow
+def test_training_is_the_same_on_any_ranks_and_logs_the_terms():
+    small = [
+        f"{FIXTURES}/robots.py:Randomized",
+        "problem.kwargs.effort=1",
+        "stop.generations=3",
+        "eval.episodes=2",
+    ]
+    assert "simd engine" in cli("train", *small, "--out", "one").stdout
+    cli("train", *small, "--out", "two", ranks=2, env={"ES_MPI_VECTOR_BITS": "128"})
+    assert_same_run("one", "two")
+    terms = sum(read("one", f"metrics/reward_{name}") for name in ("track", "near", "smooth", "impact"))
+    np.testing.assert_allclose(terms, read("one", "evaluations/reward"), rtol=1e-4)
+    assert "reward_track" in cli("eval", "one").stdout
+
+
+def test_a_film_keeps_real_time_and_shows_a_robot_made_of_collision_shapes():
+    text = (FIXTURES / "pogo.xml").read_text().replace("<geom ", '<geom group="3" ')
+    Path("hidden.xml").write_text(text)
+    env = robots.Pogo(xml_file="hidden.xml")
+    env.frame_skip = 5
+    env.reset(seed=0)
+    assert (env.metadata["render_fps"], env.model.geom_group.max()) == (50, 0)
