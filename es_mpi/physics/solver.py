@@ -14,7 +14,8 @@ from es_mpi.physics.linear import Matrix
 from es_mpi.physics.spatial import accumulate, choose
 from es_mpi.simd.flow import Array, loop, variable, variables, when
 from es_mpi.simd.functions import any_of, largest_size, maximum, where
-from es_mpi.simd.program import MASK, Scalar, current
+from es_mpi.simd.operations import MASK
+from es_mpi.simd.program import Scalar, current
 
 MOST_ITERATIONS, MOST_TRIALS = 60, 20
 BOLD_ITERATIONS = 3

@@ -28,7 +28,8 @@ from es_mpi.simd.cache import source_digest
 from es_mpi.simd.flow import Array, port, repeat, variable, when
 from es_mpi.simd.functions import all_of, unsigned_zero, where
 from es_mpi.simd.kernel import Kernel, Vector
-from es_mpi.simd.program import MASK, Scalar
+from es_mpi.simd.operations import MASK
+from es_mpi.simd.program import Scalar
 
 
 def _write(name: str, values: Array, rows: list[int]) -> None:

@@ -11,8 +11,9 @@ import numpy as np
 from es_mpi.core import Floats, Ints
 from es_mpi.policies.actions import CHOICES, HIGH, LOW, OFFSET, ROUNDING, SCALE, SINGLE, WHOLE
 from es_mpi.policies.policy import Architecture
-from es_mpi.simd.flow import Array, Cursor, array, port, repeat
+from es_mpi.simd.flow import Array, array, port, repeat
 from es_mpi.simd.functions import all_of, clip, is_finite, maximum, rint, single, tanh, where
+from es_mpi.simd.indexing import Cursor
 from es_mpi.simd.program import Scalar
 
 KINDS = ("linear", "mlp", "recurrent")

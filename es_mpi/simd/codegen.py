@@ -4,44 +4,19 @@ A value that another block needs goes through the stack frame. LLVM then allocat
 time, so compiling takes time in proportion to the program's length.
 """
 
-import struct
 from typing import Any
 
-import numpy as np
-
+from es_mpi.simd.instructions import Instructions
 from es_mpi.simd.liveness import liveness
-from es_mpi.simd.program import FLAG, MASK, POINTER, REAL, Block, Cell, Program, Value
-
-_BINARY = {
-    **{"add": "fadd", "mul": "fmul", "div": "fdiv", "remainder": "frem"},
-    **{
-        "less": "fcmp olt",
-        "at_most": "fcmp ole",
-        "equal": "fcmp oeq",
-        "and": "and",
-        "or": "or",
-        "xor": "xor",
-    },
-}
-_INTRINSICS = {"abs": "fabs", **{name: name for name in ("sqrt", "rint", "floor", "sin", "cos", "fma")}}
+from es_mpi.simd.operations import FLAG, INDEX, Kind, Op
+from es_mpi.simd.program import Block, Cell, Program, Value, kind_of
 
 
-def _is_free(node: Value) -> bool:
-    """Whether it costs less to make again wherever it is needed than to keep."""
-    return node.op in ("neg", "not", "address") or (node.op == "load" and not node.args[0].stores)
-
-
-class _Writer:
+class _Writer(Instructions):
     def __init__(self, program: Program, lanes: int) -> None:
-        self.program, self.lanes, self.live = program, lanes, liveness(program)
-        self.bits = 8 * program.dtype.itemsize
-        self.scalar = {32: "float", 64: "double"}[self.bits]
-        self.real, self.whole = f"<{lanes} x {self.scalar}>", f"<{lanes} x i{self.bits}>"
-        self.types = {REAL: self.real, MASK: f"<{lanes} x i1>", FLAG: "i1", POINTER: "ptr"}
-        self.row_bytes = lanes * program.dtype.itemsize
+        super().__init__(program.dtype, lanes)
+        self.program, self.live = program, liveness(program)
         self.ports = {name: index for index, name in enumerate(sorted(program.ports))}
-        self.lines: list[str] = []
-        self.declarations: dict[str, None] = {}
         self.offsets: dict[Any, int] = {}
         """In the frame: of variables, and of values by number."""
         self.frame_bytes = 0
@@ -52,11 +27,18 @@ class _Writer:
         self.unread: dict[Cell, Value] = {}
         """Loads that wait for their first use, so that they hold no register until then."""
 
+    def _is_free(self, node: Value) -> bool:
+        """Whether it costs less to make again wherever it is needed than to keep."""
+        if node.op is Op.LOAD:
+            cell = node.args[0]
+            return not (cell.stores or (cell.port and self.program.ports[cell.port].indexed_stores))
+        return node.op in (Op.NEGATE, Op.NOT) or (node.op is Op.LOOK_UP and node.args[1].kind is INDEX)
+
     def module(self) -> str:
         blocks = self.program.blocks
         for block in blocks:
             for node in self._live_nodes(block):
-                if not _is_free(node):
+                if not self._is_free(node):
                     self._note_uses(block, node.args)
             if block.branch and block.branch[0] in self.live.regions:
                 self._note_uses(block, [block.branch[0].flag])
@@ -82,7 +64,7 @@ class _Writer:
     def _note_uses(self, block: Block, operands: Any) -> None:
         for operand in operands:
             if type(operand) is Value:
-                if _is_free(operand):
+                if self._is_free(operand):
                     self._note_uses(block, operand.args)
                 elif operand.block is not block:
                     self.shared.add(operand.number)
@@ -92,141 +74,96 @@ class _Writer:
         index = labels[block]
         self.lines.append(f"b{index}:")
         for node in self._live_nodes(block):
-            if node.op == "load" and node.number not in self.shared:
+            if node.op is Op.LOAD and node.number not in self.shared:
                 self.unread[node.args[0]] = node
-            elif not _is_free(node):
+            elif not self._is_free(node):
                 name = self.names[node.number] = self._compute(node)
                 if node.number in self.shared:
-                    self._store(node.kind, name, self._in_frame(node.number, node.kind))
+                    self.store(node.kind, name, self._in_frame(node.number, node.kind))
         if index == len(labels) - 1:
-            result = self._emit(f"zext {self._typed(self.program.result, FLAG)} to i32")
+            result = self.emit(f"zext {self.typed(self.program.result, FLAG)} to i32")
             self.lines.append(f"ret i32 {result}")
         elif block.branch and block.branch[0] in self.live.regions:
             region, target = block.branch
             taken, other = sorted((labels[target], index + 1))
             weights = ", !prof !0" if region.rare else ""
             self.lines.append(
-                f"br {self._typed(region.flag, FLAG)}, label %b{taken}, label %b{other}{weights}"
+                f"br {self.typed(region.flag, FLAG)}, label %b{taken}, label %b{other}{weights}"
             )
         else:
             self.lines.append(f"br label %b{index + 1}")
 
-    def _emit(self, code: str) -> str:
-        name = f"%v{len(self.lines)}"
-        self.lines.append(f"{name} = {code}")
-        return name
+    def operand(self, x: Any, kind: Kind) -> str:
+        if type(x) is not Value:
+            return self.constant(x, kind)
+        if x.kind is not kind:
+            raise TypeError(f"{x.op.name} gives a {x.kind.name}, where a {kind.name} is needed")
+        if x.number not in self.names:
+            here = x.block is self.block or self._is_free(x)
+            name = self._compute(x) if here else self.load(kind, self._in_frame(x.number, kind))
+            self.names[x.number] = name
+        return self.names[x.number]
 
-    def _operand(self, x: Any, kind: str = REAL) -> str:
-        if type(x) is Value:
-            if x.number not in self.names:
-                here = x.block is self.block or _is_free(x)
-                name = self._compute(x) if here else self._load(x.kind, self._in_frame(x.number, x.kind))
-                self.names[x.number] = name
-            return self.names[x.number]
-        if kind != REAL:
-            word = "true" if x else "false"
-            return word if kind == FLAG else f"splat (i1 {word})"
-        with np.errstate(over="ignore"):
-            rounded = float(self.program.dtype.type(x))
-        return f"splat ({self.scalar} 0x{struct.pack('>d', rounded).hex()})"
-
-    def _typed(self, x: Any, kind: str = REAL) -> str:
-        return f"{self.types[kind]} {self._operand(x, kind)}"
-
-    def _offset(self, base: str, count: int) -> str:
-        return self._emit(f"getelementptr inbounds i8, ptr {base}, i64 {count}")
-
-    def _in_frame(self, key: Any, kind: str) -> str:
+    def _in_frame(self, key: Any, kind: Kind) -> str:
         if key not in self.offsets:
-            size = self.row_bytes if kind in (REAL, MASK) else 8
+            size = 8 if kind in (FLAG, INDEX) else self.lanes * self.dtype.itemsize
             self.offsets[key] = -(-self.frame_bytes // size) * size
             self.frame_bytes = self.offsets[key] + size
-        return self._offset("%frame", self.offsets[key])
+        return self.offset("%frame", self.offsets[key])
 
-    def _in_port(self, name: str, row: int) -> str:
+    def _in_port(self, name: str, row: int, index: Any = 0) -> str:
+        """With an index per lane, it gives an address per lane."""
+        dtype = self.program.ports[name].dtype
         if name not in self.names:
-            self.names[name] = self._emit(f"load ptr, ptr {self._offset('%ports', 8 * self.ports[name])}")
-        return self._offset(self.names[name], row * self.row_bytes)
+            self.names[name] = self.emit(f"load ptr, ptr {self.offset('%ports', 8 * self.ports[name])}")
+        if type(index) is not Value:
+            return self.offset(self.names[name], (row + index) * self.lanes * dtype.itemsize)
+        if index.kind is not INDEX:
+            start = self.offset(self.names[name], row * self.lanes * dtype.itemsize)
+            return self.lane_addresses(start, index, dtype, in_columns=True)
+        if (name, index.number) not in self.names:
+            step = f"[{self.lanes * dtype.itemsize} x i8]"
+            code = f"getelementptr inbounds {step}, ptr {self.names[name]}, {self.typed(index, INDEX)}"
+            self.names[name, index.number] = self.emit(code)
+        return self.offset(self.names[name, index.number], row * self.lanes * dtype.itemsize)
 
-    def _address(self, cell: Cell) -> str:
-        return self._in_port(cell.port, cell.row) if cell.port else self._in_frame(cell, cell.kind)
-
-    def _load(self, kind: str, address: str) -> str:
-        if kind == MASK:
-            spread = self._emit(f"load {self.whole}, ptr {address}, align 4")
-            return self._emit(f"icmp slt {self.whole} {spread}, zeroinitializer")
-        return self._emit(f"load {self.types[kind]}, ptr {address}, align 4")
-
-    def _store(self, kind: str, name: str, address: str) -> str:
-        written = self.types[kind]
-        if kind == MASK:
-            written, name = self.whole, self._emit(f"sext {written} {name} to {self.whole}")
-        self.lines.append(f"store {written} {name}, ptr {address}, align 4")
-        return ""
-
-    def _call(self, name: str, result: str, types: list[str], operands: list[str]) -> str:
-        self.declarations[f"declare {result} @llvm.{name}({', '.join(types)})"] = None
-        listed = ", ".join(f"{each} {operand}" for each, operand in zip(types, operands, strict=True))
-        return self._emit(f"call {result} @llvm.{name}({listed})")
+    def _read_before_store(self, cells: Any) -> None:
+        for cell in cells:
+            if cell in self.unread:
+                self.operand(node := self.unread.pop(cell), node.kind)
 
     def _compute(self, node: Value) -> str:
-        op, args, real, emit = node.op, node.args, self.real, self._emit
-        if op in _BINARY:
-            kind = MASK if op in ("and", "or", "xor") else REAL
-            return emit(f"{_BINARY[op]} {self._typed(args[0], kind)}, {self._operand(args[1], kind)}")
-        if op in _INTRINSICS:
-            name = f"{_INTRINSICS[op]}.v{self.lanes}f{self.bits}"
-            return self._call(name, real, [real] * len(args), [self._operand(arg) for arg in args])
-        match op:
-            case "neg":
-                return emit(f"fneg {self._typed(args[0])}")
-            case "not":
-                return emit(f"xor {self._typed(args[0], MASK)}, splat (i1 true)")
-            case "select":
-                return emit(
-                    f"select {self._typed(args[0], MASK)}, {self._typed(args[1])}, {self._typed(args[2])}"
+        args, kind, ports = node.args, node.kind, self.program.ports
+        match node.op:
+            case Op.LOAD if args[0].port:
+                return self.load_row(
+                    kind, self._in_port(args[0].port, args[0].row), ports[args[0].port].dtype
                 )
-            case "any":
-                name = f"vector.reduce.or.v{self.lanes}i1"
-                return self._call(name, "i1", [self.types[MASK]], [self._operand(args[0], MASK)])
-            case "load":
-                return self._load(node.kind, self._address(args[0]))
-            case "store":
-                if args[0] in self.unread:
-                    self._operand(self.unread.pop(args[0]))
-                return self._store(node.kind, self._operand(args[1], node.kind), self._address(args[0]))
-            case "address":
-                return self._in_port(*args)
-            case "shift" | "load_at" | "store_at":
-                address = self._offset(self._operand(args[0]), args[1] * self.row_bytes)
-                if op == "store_at":
-                    return self._store(REAL, self._operand(args[2]), address)
-                return address if op == "shift" else self._load(REAL, address)
-            case "power_of_two" | "exponent":
-                return self._work_on_exponent(op, args[0])
-        return self._round_as_python(op, args[0])
-
-    def _work_on_exponent(self, op: str, x: Value) -> str:
-        info, real, whole, emit = np.finfo(self.program.dtype), self.real, self.whole, self._emit
-        shift, bias = (f"splat (i{self.bits} {count})" for count in (info.nmant, info.maxexp - 1))
-        if op == "exponent":
-            biased = emit(f"lshr {whole} {emit(f'bitcast {self._typed(x)} to {whole}')}, {shift}")
-            return emit(f"sitofp {whole} {emit(f'sub {whole} {biased}, {bias}')} to {real}")
-        # In this sum the whole number stands in the last bits. Unlike a conversion, it is defined for NaN.
-        rounded = emit(f"fadd {self._typed(x)}, {self._operand(1.5 * 2.0**info.nmant)}")
-        biased = emit(f"add {whole} {emit(f'bitcast {real} {rounded} to {whole}')}, {bias}")
-        return emit(f"bitcast {whole} {emit(f'shl {whole} {biased}, {shift}')} to {real}")
-
-    def _round_as_python(self, op: str, x: Value) -> str:
-        real, narrow = self.real, f"<{self.lanes} x float>"
-        if op == "pow_square":
-            return self._call(
-                f"pow.v{self.lanes}f64", real, [real] * 2, [self._operand(x), self._operand(2.0)]
-            )
-        name = self._emit(f"fptrunc {self._typed(x)} to {narrow}")
-        if op == "powf_square":
-            name = self._call(f"pow.v{self.lanes}f32", narrow, [narrow] * 2, [name, "splat (float 2.0)"])
-        return self._emit(f"fpext {narrow} {name} to {real}")
+            case Op.LOAD:
+                return self.load(kind, self._in_frame(args[0], kind))
+            case Op.STORE:
+                cell = args[0]
+                self._read_before_store([cell])
+                value = self.operand(args[1], kind)
+                if cell.port:
+                    return self.store_row(
+                        kind, value, self._in_port(cell.port, cell.row), ports[cell.port].dtype
+                    )
+                return self.store(kind, value, self._in_frame(cell, kind))
+            case Op.LOAD_AT:
+                name, index, row = args
+                address = self._in_port(name, row, index)
+                return self.load_row(kind, address, ports[name].dtype, kind_of(index) is not INDEX)
+            case Op.STORE_AT:
+                name, index, row, value = args
+                self._read_before_store(ports[name].cells.values())
+                value, address = self.operand(value, kind), self._in_port(name, row, index)
+                return self.store_row(kind, value, address, ports[name].dtype, kind_of(index) is not INDEX)
+            case Op.CALL:
+                entry = self._in_port(args[0], args[1])
+                function, context = (self.emit(f"load ptr, ptr {self.offset(entry, at)}") for at in (0, 8))
+                return self.emit(f"call i64 {function}(ptr {context}, {self.typed(args[2], INDEX)})")
+        return self.compute(node)
 
 
 def llvm_ir(program: Program, lanes: int) -> str:

@@ -6,13 +6,14 @@ did not ask for a block, running it must change nothing.
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from es_mpi.simd.program import FLAG, MASK, POINTER, REAL, Cell, Region, Scalar, current, is_traced, number
+from es_mpi.simd.operations import FLAG, INDEX, INTEGER, MASK, REAL, Kind, Op
+from es_mpi.simd.program import Cell, Region, Scalar, current, is_traced
 
 Array = NDArray[Any]
 """Of `Scalar`s, with dtype object."""
@@ -25,10 +26,14 @@ def array(values: Any) -> Array:
 
 def any_lane(mask: Scalar) -> Scalar:
     """A flag for `when`."""
-    return current().pure("any", FLAG, mask) if is_traced(mask) and mask.kind == MASK else mask
+    return current().pure(Op.ANY, FLAG, mask) if is_traced(mask) and mask.kind is MASK else mask
 
 
-def variable(start: Scalar, kind: str = REAL) -> Cell:
+def _flag(condition: Scalar) -> Scalar:
+    return any_lane(condition) if is_traced(condition) else current().pure(Op.ANY, FLAG, bool(condition))
+
+
+def variable(start: Scalar, kind: Kind = REAL) -> Cell:
     cell = Cell(kind)
     cell.set(start)
     return cell
@@ -56,34 +61,16 @@ def variables(starts: Any) -> Cells:
     return Cells([variable(start) for start in starts.flat], starts.shape)
 
 
-def port(name: str, *shape: int) -> Cells:
-    """An array that the kernel is given, with a row for each entry and a column for each lane."""
-    rows = current().ports.setdefault(name, {})
-    return Cells([rows.setdefault(row, Cell(REAL, name, row)) for row in range(math.prod(shape))], shape)
+def port_kind(dtype: np.dtype[Any]) -> Kind:
+    return REAL if dtype.kind == "f" else INTEGER
 
 
-class Cursor:
-    """Walks along a port in a loop. Rows that it writes may be read only after that loop."""
-
-    def __init__(self, name: str, start: int, stop: int) -> None:
-        current().ports.setdefault(name, {}).setdefault(
-            stop - 1, Cell(REAL, name, stop - 1)
-        )  # claims the rows
-        self._address = variable(current().pure("address", POINTER, name, start), POINTER)
-
-    def read(self, count: int) -> Array:
-        address = self._advance(count)
-        return array([current().append("load_at", REAL, address, row) for row in range(count)])
-
-    def write(self, values: Any) -> None:
-        address = self._advance(len(values))
-        for row, value in enumerate(values):
-            current().append("store_at", REAL, address, row, number(value))
-
-    def _advance(self, rows: int) -> Scalar:
-        address = self._address.get()
-        self._address.set(current().pure("shift", POINTER, address, rows))
-        return address
+def port(name: str, *shape: int, dtype: Any = None) -> Cells:
+    """An array that the kernel is given. Its type may differ from the program's: loads and stores convert."""
+    found = current().port(name, size := math.prod(shape), dtype)
+    for row in range(len(found.cells), size):
+        found.cells[row] = Cell(port_kind(found.dtype), name, row)
+    return Cells([found.cells[row] for row in range(size)], shape)
 
 
 @contextmanager
@@ -94,7 +81,7 @@ def when(condition: Scalar, rare: bool = False) -> Iterator[None]:
         yield
         return
     before = program.blocks[-1]
-    region = Region(before.region, flag if is_traced(flag) else program.pure("any", FLAG, False), rare)
+    region = Region(before.region, _flag(flag), rare)
     program.new_block(region)
     program.scopes.append({})
     yield
@@ -103,26 +90,35 @@ def when(condition: Scalar, rare: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def loop() -> Iterator[Cell]:
+def loop(kind: Kind = MASK) -> Iterator[Cell]:
     """Runs the block, and again while any lane has set the mask that it is given. The values of the last pass
     may be used after it."""
-    program, again = current(), Cell(MASK)
+    program, again = current(), Cell(kind)
     region = Region(program.blocks[-1].region)
     first = program.new_block(region)
     yield again
-    region.flag = program.pure("any", FLAG, again.get())
+    region.flag = _flag(again.get())
     program.blocks[-1].branch = region, first
     program.new_block(region.outer)
 
 
 @contextmanager
-def repeat(times: int) -> Iterator[Scalar]:
-    """Gives the number of the pass, from 0."""
-    if times == 1:
-        yield 0.0
-        return
-    count = variable(0.0)
-    with loop() as again:
+def counting(start: Scalar, stop: Scalar) -> Iterator[Scalar]:
+    """A loop over `range(start, stop)`, which is the same in all lanes. Gives the index."""
+    count = variable(start, INDEX)
+    with when(start < stop), loop(FLAG) as again:
         yield count.get()
-        count.add(1.0)
-        again.set(count.get() < times)
+        count.add(1)
+        again.set(count.get() < stop)
+
+
+def repeat(times: int) -> AbstractContextManager[Scalar]:
+    """Gives the number of the pass, from 0."""
+    return nullcontext(0) if times == 1 else counting(0, times)
+
+
+def call(functions: str, row: int, argument: Scalar) -> Scalar:
+    """Calls `int64 function(void *context, int64 argument)`. A row of the port begins with the two addresses.
+    The function may use the ports that the program reaches through `Rows` alone."""
+    current().port(functions, row + 1, np.int64)
+    return current().append(Op.CALL, INDEX, functions, row, argument)

@@ -32,11 +32,12 @@ class Vector(NamedTuple):
     exact: bool = False
     """See `Program.exact`."""
 
-    def zeros(self, rows: int) -> NDArray[Any]:
+    def zeros(self, rows: int, dtype: Any = None) -> NDArray[Any]:
         """An array for a port. No row of it straddles two cache lines."""
-        size = rows * self.lanes * self.dtype.itemsize
+        dtype = np.dtype(dtype or self.dtype)
+        size = rows * self.lanes * dtype.itemsize
         memory = np.zeros(size + 64, np.uint8)
-        return memory[-memory.ctypes.data % 64 :][:size].view(self.dtype).reshape(rows, self.lanes)
+        return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(rows, self.lanes)
 
 
 @cache
@@ -96,8 +97,10 @@ class Kernel:
         @cache
         def written() -> tuple[list[Any], str]:
             program = trace(body, vector)
-            rows = {name: max(cells, default=-1) + 1 for name, cells in sorted(program.ports.items())}
-            return [rows, liveness(program).rows_read()], llvm_ir(program, vector.lanes)
+            ports = sorted(program.ports.items())
+            rows = {name: port.rows for name, port in ports}
+            dtypes = {name: port.dtype.name for name, port in ports}
+            return [rows, dtypes, liveness(program).rows_read()], llvm_ir(program, vector.lanes)
 
         def build() -> bytes:
             ports, source = written()
@@ -109,7 +112,8 @@ class Kernel:
         self.rows: dict[str, int]
         """The rows that each port needs."""
         self.rows_read: dict[str, list[int]]
-        self.rows, self.rows_read = json.loads(header)
+        self.dtypes: dict[str, str]
+        self.rows, self.dtypes, self.rows_read = json.loads(header)
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol("kernel")
         self._library = builder.link(_linker(), f"kernel_{next(_library_numbers)}")
         self.address: int = self._library["kernel"]
@@ -117,7 +121,7 @@ class Kernel:
     def bind(self, arrays: Mapping[str, NDArray[Any]]) -> BoundKernel:
         for name, rows in self.rows.items():  # the kernel checks no bounds
             array = arrays[name]
-            assert array.dtype == self.vector.dtype and array.flags.c_contiguous, name
+            assert array.dtype == self.dtypes[name] and array.flags.c_contiguous, name
             assert array.size >= rows * self.vector.lanes, name
         return BoundKernel(self, [arrays[name] for name in self.rows])
 
@@ -125,6 +129,8 @@ class Kernel:
 def allocate(kernels: Iterable[Kernel], vector: Vector) -> dict[str, NDArray[Any]]:
     """An array for every port of the kernels."""
     rows: dict[str, int] = {}
+    dtypes: dict[str, str] = {}
     for kernel in kernels:
+        dtypes |= kernel.dtypes
         rows |= {name: max(count, rows.get(name, 0)) for name, count in kernel.rows.items()}
-    return {name: vector.zeros(count) for name, count in rows.items()}
+    return {name: vector.zeros(count, dtypes[name]) for name, count in rows.items()}

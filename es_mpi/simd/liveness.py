@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from es_mpi.simd.operations import Op
 from es_mpi.simd.program import Cell, Program, Region, Value
+
+_EFFECTS = (Op.STORE_AT, Op.CALL)
 
 
 @dataclass
@@ -22,8 +25,10 @@ class Liveness:
 
 def liveness(program: Program) -> Liveness:
     live = Liveness()
-    pending = [store for rows in program.ports.values() for cell in rows.values() for store in cell.stores]
-    pending += [node for block in program.blocks for node in block.nodes if node.op == "store_at"]
+    pending = [
+        store for port in program.ports.values() for cell in port.cells.values() for store in cell.stores
+    ]
+    pending += [node for block in program.blocks for node in block.nodes if node.op in _EFFECTS]
     pending.append(program.result)
     while pending:
         node = pending.pop()
@@ -31,7 +36,9 @@ def liveness(program: Program) -> Liveness:
             continue
         live.nodes.add(node.number)
         pending += node.args
-        if node.op == "load" and node.args[0] not in live.loaded:
+        if node.op is Op.LOAD_AT:
+            live.loaded.update(program.ports[node.args[0]].cells.values())
+        if node.op is Op.LOAD and node.args[0] not in live.loaded:
             live.loaded.add(node.args[0])
             pending += node.args[0].stores
         region = node.block.region

@@ -6,17 +6,18 @@ here and never by LLVM, so a lane's result depends on neither the vector's width
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
 
-REAL, MASK, FLAG, POINTER = "real", "mask", "flag", "pointer"
-"""What a value is: a number per lane, a truth per lane, one truth for the whole vector, or an address."""
+from es_mpi.simd.operations import FLAG, INDEX, INTEGER, MASK, REAL, Kind, Op
+
 Scalar = Any
-"""A `Value`, or a constant: a float, or a bool in place of a mask."""
+"""A `Value`, or a constant: a float, an int, or a bool in place of a mask."""
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _tracing: list[Program] = []
 
@@ -44,33 +45,51 @@ class Block:
     last_stores: dict[Cell, Value] = field(default_factory=dict)
 
 
+@dataclass(eq=False)
+class Port:
+    """An array that the kernel is given, with a row for each entry and a column for each lane."""
+
+    dtype: np.dtype[Any]
+    rows: int = 0
+    cells: dict[int, Cell] = field(default_factory=dict)
+    """The rows that are mentioned by a constant."""
+    indexed_stores: bool = False
+
+
 class Program:
     def __init__(self, dtype: Any, exact: bool = False) -> None:
         self.dtype = np.dtype(dtype)
         self.exact = exact
         """Round as plain Python does, with the C library's functions. For one lane of float64."""
         self.blocks = [Block(None)]
-        self.ports: dict[str, dict[int, Cell]] = {}
-        """The arrays that the kernel is given, by name, with the rows that it mentions."""
+        self.ports: dict[str, Port] = {}
         self.result: Scalar = False
         """The flag that the kernel returns."""
         self.scopes: list[dict[tuple[Any, ...], Value]] = [{}]
         self._count = 0
 
-    def append(self, op: str, kind: str, *args: Any) -> Value:
+    def append(self, op: Op, kind: Kind, *args: Any) -> Value:
         self._count += 1
         block = self.blocks[-1]
         block.nodes.append(node := Value(op, kind, args, block, self._count))
         return node
 
-    def pure(self, op: str, kind: str, *args: Any) -> Value:
+    def pure(self, op: Op, kind: Kind, *args: Any) -> Value:
         """One operation, unless its result is at hand already."""
-        key = (op, *[arg.number if type(arg) is Value else (arg,) for arg in args])
+        key = (op, kind, *[arg.number if type(arg) is Value else (arg,) for arg in args])
         for scope in self.scopes:
             if key in scope:
                 return scope[key]
         node = self.scopes[-1][key] = self.append(op, kind, *args)
         return node
+
+    def port(self, name: str, rows: int, dtype: Any = None) -> Port:
+        """The first mention decides its type, which by default is the program's."""
+        port = self.ports.setdefault(name, Port(np.dtype(dtype or self.dtype)))
+        if dtype is not None and port.dtype != dtype:
+            raise TypeError(f"the port {name} holds {port.dtype}, not {np.dtype(dtype)}")
+        port.rows = max(port.rows, rows)
+        return port
 
     def new_block(self, region: Region | None) -> Block:
         self.blocks.append(Block(region))
@@ -95,26 +114,28 @@ class Cell:
 
     __slots__ = ("kind", "port", "row", "stores")
 
-    def __init__(self, kind: str = REAL, port: str | None = None, row: int = 0) -> None:
+    def __init__(self, kind: Kind = REAL, port: str | None = None, row: int = 0) -> None:
         self.kind, self.port, self.row = kind, port, row
         self.stores: list[Value] = []
 
     def get(self) -> Scalar:
         contents = current().blocks[-1].contents
         if self not in contents:
-            contents[self] = current().append("load", self.kind, self)
+            contents[self] = current().append(Op.LOAD, self.kind, self)
         return contents[self]
 
     def set(self, value: Scalar) -> None:
-        block = current().blocks[-1]
-        value = number(value) if self.kind == REAL else value
+        program = current()
+        block, value = program.blocks[-1], promoted(value, self.kind)
         if block.contents.get(self) is value:
             return
         if self in block.last_stores:  # nothing can have read it: the block knows what it holds
             self.stores.pop()
         block.contents[self] = value
-        block.last_stores[self] = current().append("store", self.kind, self, value)
+        block.last_stores[self] = program.append(Op.STORE, self.kind, self, value)
         self.stores.append(block.last_stores[self])
+        if self.port and program.ports[self.port].dtype.itemsize < program.dtype.itemsize:
+            del block.contents[self], block.last_stores[self]  # what it holds is rounded
 
     def add(self, value: Scalar) -> None:
         self.set(self.get() + value)
@@ -129,53 +150,76 @@ def is_zero(x: Any) -> bool:
     return type(x) is not Value and bool(x == 0)
 
 
-def number(x: Scalar) -> Scalar:
-    """A truth counts as 0 or 1."""
+def kind_of(x: Scalar) -> Kind:
+    """A constant has the least kind that can hold it."""
+    if type(x) is Value:
+        return x.kind
+    return FLAG if isinstance(x, bool | np.bool_) else INDEX if isinstance(x, int | np.integer) else REAL
+
+
+def common_kind(*values: Scalar) -> Kind:
+    kinds = {kind_of(x) for x in values}
+    return INTEGER if max(kinds) is INDEX and MASK in kinds else max(kinds)
+
+
+def promoted(x: Scalar, kind: Kind) -> Scalar:
+    """As a value of that kind, which must be able to hold it. A truth counts as 0 or 1."""
     if type(x) is not Value:
-        return float(x)
-    return current().pure("select", REAL, x, 1.0, 0.0) if x.kind == MASK else x
+        return float(x) if kind is REAL else bool(x) if kind <= MASK else operator.index(x)
+    if x.kind is kind:
+        return x
+    if x.kind > kind or (x.kind, kind) == (MASK, INDEX):
+        raise TypeError(f"a traced {x.kind.name} where a {kind.name} is needed")
+    if x.kind <= MASK < kind:
+        return current().pure(Op.SELECT, kind, x, promoted(1, kind), promoted(0, kind))
+    return current().pure(Op.CONVERT, kind, promoted(x, INTEGER) if kind is REAL else x)
+
+
+def number(x: Scalar) -> Scalar:
+    return promoted(x, REAL)
 
 
 def truth(x: Scalar) -> Scalar:
     if type(x) is not Value:
         return bool(x)
-    return x != 0.0 if x.kind == REAL else x
+    return x if x.kind <= MASK else x != 0
 
 
 def _unsigned(x: Scalar) -> tuple[Scalar, bool]:
-    return (x.args[0], True) if type(x) is Value and x.op == "neg" else (x, False)
+    return (x.args[0], True) if type(x) is Value and x.op is Op.NEGATE else (x, False)
 
 
 def _add(a: Value, b: Scalar) -> Scalar:
     program, a, b = current(), number(a), number(b)
     if program.exact:
-        return program.pure("add", REAL, a, b)
+        return program.pure(Op.ADD, REAL, a, b)
     if is_zero(b):
         return a
-    if _unsigned(a)[0] is _unsigned(b)[0] and _unsigned(a)[1] != _unsigned(b)[1]:
+    (size_a, negated_a), (size_b, negated_b) = _unsigned(a), _unsigned(b)
+    if size_a is size_b and negated_a != negated_b:
         return 0.0
-    if type(b) is Value and _unsigned(b)[0].number < _unsigned(a)[0].number:
+    if type(b) is Value and size_b.number < size_a.number:
         a, b = b, a
     for term, rest in ((b, a), (a, b)):
         product, negated = _unsigned(term)
-        if type(product) is Value and product.op == "mul" and product.block is program.blocks[-1]:
+        if type(product) is Value and product.op is Op.MULTIPLY and product.block is program.blocks[-1]:
             left, right = product.args
-            return program.pure("fma", REAL, -left if negated else left, right, rest)
-    return program.pure("add", REAL, a, b)
+            return program.pure(Op.FMA, REAL, -left if negated else left, right, rest)
+    return program.pure(Op.ADD, REAL, a, b)
 
 
 def _multiply(a: Value, b: Scalar) -> Scalar:
     program, a, b = current(), number(a), number(b)
     if program.exact:
-        return program.pure("mul", REAL, a, b)
+        return program.pure(Op.MULTIPLY, REAL, a, b)
     (a, negated), (b, also) = _unsigned(a), _unsigned(b)
     if type(b) is Value:
-        product = program.pure("mul", REAL, *((a, b) if a.number <= b.number else (b, a)))
+        product = program.pure(Op.MULTIPLY, REAL, *((a, b) if a.number <= b.number else (b, a)))
     elif b == 0:
         return 0.0
     else:
         also, b = b < 0, abs(b)
-        product = a if b == 1 else program.pure("mul", REAL, a, b)
+        product = a if b == 1 else program.pure(Op.MULTIPLY, REAL, a, b)
     return -product if negated != also else product
 
 
@@ -186,18 +230,36 @@ def _divide(a: Scalar, b: Scalar) -> Scalar:
             return 0.0
         if type(b) is not Value and b != 0:
             return a * (1 / b)
-    return program.pure("div", REAL, a, b)
+    return program.pure(Op.DIVIDE, REAL, a, b)
 
 
-def _compare(op: str, a: Scalar, b: Scalar) -> Scalar:
-    return current().pure(op, MASK, number(a), number(b))
+def apply(op: Op, *operands: Scalar) -> Scalar:
+    """On their common kind, which the result has too."""
+    kind = common_kind(*operands)
+    return current().pure(op, kind, *(promoted(x, kind) for x in operands))
 
 
-def _logical(op: str, a: Value, b: Scalar) -> Scalar:
-    a, b = truth(a), truth(b)
-    if type(b) is Value:
-        return current().pure(op, MASK, a, b)
-    return {"and": a if b else False, "or": True if b else a, "xor": ~a if b else a}[op]
+def _arithmetic(op: Op, of_reals: Callable[[Value, Scalar], Scalar], of_truths: Op) -> Any:
+    """As in numpy, the sum of two truths is a truth."""
+
+    def function(a: Value, b: Scalar) -> Scalar:
+        if a.kind is REAL or (kind := common_kind(a, b)) is REAL:
+            return of_reals(a, b)
+        return _logical(of_truths, a, b) if kind <= MASK else apply(op, a, b)
+
+    return function
+
+
+def _compare(op: Op, a: Scalar, b: Scalar) -> Scalar:
+    kind = common_kind(a, b, 0)
+    return current().pure(op, FLAG if kind is INDEX else MASK, promoted(a, kind), promoted(b, kind))
+
+
+def _logical(op: Op, a: Value, b: Scalar) -> Scalar:
+    """Bit by bit on integers."""
+    if type(b) is Value or common_kind(a, b) > MASK:
+        return apply(op, a, b)
+    return {Op.AND: a if b else False, Op.OR: True if b else a, Op.XOR: ~a if b else a}[op]
 
 
 def _operator(function: Any) -> Any:
@@ -211,46 +273,45 @@ def _operator(function: Any) -> Any:
     return method
 
 
-def _both_masks(a: Value, b: Scalar) -> bool:
-    return a.kind == MASK and (b.kind == MASK if type(b) is Value else isinstance(b, bool | np.bool_))
-
-
 class Value:
     """The result of one operation, in every lane."""
 
     __slots__ = ("args", "block", "kind", "number", "op")
 
-    def __init__(self, op: str, kind: str, args: tuple[Any, ...], block: Block, number: int) -> None:
+    def __init__(self, op: Op, kind: Kind, args: tuple[Any, ...], block: Block, number: int) -> None:
         self.op, self.kind, self.args, self.block, self.number = op, kind, args, block, number
 
-    # As in numpy, the sum of two truths is a truth.
-    __add__ = __radd__ = _operator(lambda a, b: a | b if _both_masks(a, b) else _add(a, b))
-    __sub__ = _operator(lambda a, b: _add(a, -number(b)))
-    __rsub__ = _operator(lambda a, b: _add(-a, b))
-    __mul__ = __rmul__ = _operator(lambda a, b: a & b if _both_masks(a, b) else _multiply(a, b))
+    __add__ = __radd__ = _operator(_arithmetic(Op.ADD, _add, Op.OR))
+    __sub__ = _operator(lambda a, b: a + -promoted(b, common_kind(a, b, 0)))
+    __rsub__ = _operator(lambda a, b: -a + b)
+    __mul__ = __rmul__ = _operator(_arithmetic(Op.MULTIPLY, _multiply, Op.AND))
     __truediv__ = _operator(_divide)
     __rtruediv__ = _operator(lambda a, b: _divide(b, a))
-    __lt__ = _operator(lambda a, b: _compare("less", a, b))
-    __gt__ = _operator(lambda a, b: _compare("less", b, a))
-    __le__ = _operator(lambda a, b: _compare("at_most", a, b))
-    __ge__ = _operator(lambda a, b: _compare("at_most", b, a))
-    __eq__ = _operator(lambda a, b: _compare("equal", a, b))
-    __ne__ = _operator(lambda a, b: ~_compare("equal", a, b))
-    __and__ = __rand__ = _operator(lambda a, b: _logical("and", a, b))
-    __or__ = __ror__ = _operator(lambda a, b: _logical("or", a, b))
-    __xor__ = __rxor__ = _operator(lambda a, b: _logical("xor", a, b))
+    __lt__ = _operator(lambda a, b: _compare(Op.LESS, a, b))
+    __gt__ = _operator(lambda a, b: _compare(Op.LESS, b, a))
+    __le__ = _operator(lambda a, b: _compare(Op.AT_MOST, a, b))
+    __ge__ = _operator(lambda a, b: _compare(Op.AT_MOST, b, a))
+    __eq__ = _operator(lambda a, b: _compare(Op.EQUAL, a, b))
+    __ne__ = _operator(lambda a, b: ~_compare(Op.EQUAL, a, b))
+    __and__ = __rand__ = _operator(lambda a, b: _logical(Op.AND, a, b))
+    __or__ = __ror__ = _operator(lambda a, b: _logical(Op.OR, a, b))
+    __xor__ = __rxor__ = _operator(lambda a, b: _logical(Op.XOR, a, b))
 
     def __neg__(self) -> Scalar:
-        return self.args[0] if self.op == "neg" else current().pure("neg", REAL, number(self))
+        if self.op is Op.NEGATE:
+            return self.args[0]
+        return apply(Op.MULTIPLY, self, -1) if self.kind is not REAL else apply(Op.NEGATE, self)
 
     def __pos__(self) -> Scalar:
         return self
 
     def __abs__(self) -> Scalar:
-        return current().pure("abs", REAL, _unsigned(number(self))[0])
+        if self.kind is REAL:
+            return apply(Op.ABS, _unsigned(self)[0])
+        return self if self.kind <= MASK else current().pure(Op.SELECT, self.kind, self < 0, -self, self)
 
     def __invert__(self) -> Scalar:
-        return self.args[0] if self.op == "not" else current().pure("not", MASK, truth(self))
+        return self.args[0] if self.op is Op.NOT else apply(Op.NOT, self)
 
     def __bool__(self) -> NoReturn:
         raise CannotTrace(
