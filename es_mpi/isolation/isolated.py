@@ -15,13 +15,23 @@ from es_mpi.isolation.worker import CallError, Worker
 from es_mpi.problems.batches import NO_STATS, Batch
 from es_mpi.problems.problem import Problem, Trial
 
-FACTS = ("noisy", "judge_cost", "engine", "engine_note", "dim", "normalized", "spaces", "horizon", "trial")
+FACTS = (
+    "noisy",
+    "reference_cost",
+    "engine",
+    "engine_note",
+    "dim",
+    "normalized",
+    "spaces",
+    "horizon",
+    "trial",
+)
 CLOSE_SECONDS = 5.0
 
 
 def _facts(problem: Problem) -> dict[str, Any]:
     facts = {name: getattr(problem, name) for name in (*FACTS, "constants", "survival_bonus")}
-    return facts | {"is_judged": problem.judge is not problem}
+    return facts | {"has_reference": problem.reference is not problem}
 
 
 def _trial(is_new: bool, problem: Any) -> Trial:
@@ -40,8 +50,8 @@ def _build(build: Callable[[], Problem], sources: IO[bytes]) -> Problem:
     return build()
 
 
-def _of_judge(request: Callable[[Any], Any], problem: Problem) -> Any:
-    return request(problem.judge)
+def _of_reference(request: Callable[[Any], Any], problem: Problem) -> Any:
+    return request(problem.reference)
 
 
 def isolate(build: Callable[[], Problem], timeout: float, failures: Failures) -> Problem:
@@ -58,20 +68,29 @@ def isolate(build: Callable[[], Problem], timeout: float, failures: Failures) ->
 
 
 class IsolatedProblem(Problem):
-    """Stands for the worker's problem or, with `judging`, for that problem's judge."""
+    """Stands for the worker's problem or, with `is_reference`, for that problem's reference."""
 
-    def __init__(self, worker: Worker, timeout: float, failures: Failures, judging: bool = False) -> None:
-        self._worker, self._timeout, self._failures, self._judging = worker, timeout, failures, judging
+    def __init__(
+        self, worker: Worker, timeout: float, failures: Failures, is_reference: bool = False
+    ) -> None:
+        self._worker, self._timeout, self._failures, self._is_reference = (
+            worker,
+            timeout,
+            failures,
+            is_reference,
+        )
         self._facts = self._ask(_facts)
         vars(self).update({name: self._facts[name] for name in FACTS})
-        self._judge = IsolatedProblem(worker, timeout, failures, True) if self._facts["is_judged"] else self
+        self._reference = (
+            IsolatedProblem(worker, timeout, failures, True) if self._facts["has_reference"] else self
+        )
         self._batch_sizes: dict[tuple[int, int, bool], int] = {}
 
     def after_trial(self, is_new: bool) -> Self:
         """The trial's episodes may fail like any other, and a run that skips those goes without it."""
-        if self._judge.engine == "gymnasium":
+        if self._reference.engine == "gymnasium":
             try:
-                self.trial = self._judge._ask(
+                self.trial = self._reference._ask(
                     partial(_trial, is_new), self._timeout and 5 * self._timeout + 10
                 )
             except CallError as error:
@@ -81,14 +100,14 @@ class IsolatedProblem(Problem):
 
     def _ask(self, request: Callable[[Any], Any], timeout: float | None = None) -> Any:
         """`request(problem)`, in the worker."""
-        return self._worker.call(partial(_of_judge, request) if self._judging else request, timeout)
+        return self._worker.call(partial(_of_reference, request) if self._is_reference else request, timeout)
 
     def apply(self, request: Callable[[Problem], Any]) -> Any:
         return self._ask(request)
 
     @property
-    def judge(self) -> Problem:
-        return self._judge
+    def reference(self) -> Problem:
+        return self._reference
 
     @property
     def constants(self) -> Constants:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from es_mpi.core import Floats, seeds
-from es_mpi.lanes import ledger
+from es_mpi.lanes import totals
 from es_mpi.lanes.stages import Stages
 from es_mpi.policies.actions import decode
 from es_mpi.tasks.task import Unsupported
@@ -65,7 +65,7 @@ def _disagreements(stages: Stages, transition: _Transition, stepper: Any) -> Ite
         for name, values in arrays.items():
             ports[name][: len(values)] = np.asarray(values)[: len(ports[name]), None]
 
-    load({"start": transition.start, "busy": [1], "moving": [0], "ledger": np.zeros(len(ports["ledger"]))})
+    load({"start": transition.start, "busy": [1], "moving": [0], "totals": np.zeros(len(ports["totals"]))})
     stages.begin()
     load(transition.before | {"action": transition.action, "moving": [1]})
     stages.prepare()
@@ -83,8 +83,8 @@ def _disagreements(stages: Stages, transition: _Transition, stepper: Any) -> Ite
     stages.finish()
     ours = (
         ports["observation"][:, 0],
-        ports["ledger"][ledger.RETURN, 0],
-        ports["ledger"][ledger.TERMINATED, 0],
+        ports["totals"][totals.RETURN, 0],
+        ports["totals"][totals.TERMINATED, 0],
     )
     for (name, theirs), value in zip(transition.results.items(), ours, strict=True):
         if _differs(value, theirs):

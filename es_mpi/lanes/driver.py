@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from es_mpi.core import Floats, Ints
 from es_mpi.core.jit import kernel, step_kernel
-from es_mpi.lanes.ledger import DONE, LIMIT, OBSERVING, STEPS
+from es_mpi.lanes.totals import DONE, LIMIT, OBSERVING, STEPS
 from es_mpi.simd.calling import call
 
 BEGIN, ACT, PREPARE, PHYSICS, FINISH = range(5)
@@ -17,56 +17,56 @@ IDLE = -1
 
 class Lanes(NamedTuple):
     calls: Ints
-    playing: Ints
+    running: Ints
     """The episode in each lane, or IDLE; and last, how many have been taken."""
     weight_order: Ints
     # The ports of these names:
     busy: NDArray[Any]
     moving: NDArray[Any]
-    ledger: NDArray[Any]
+    totals: NDArray[Any]
     weights: NDArray[Any]
     start: NDArray[Any]
     moments: NDArray[Any]
 
 
 class Queue(NamedTuple):
-    """The episodes to play, and where their results go."""
+    """The episodes to run, and where their results go."""
 
     weights: Floats
     starts: Floats
     episodes: Ints
     """For each, its rows of `weights`, `starts` and `moments`. The last is −1 if it is not observed."""
     limit: int
-    ledgers: Floats
+    totals: Floats
     moments: Floats
 
 
 @step_kernel
 def _refill(lanes: Lanes, queue: Queue, lane: int) -> None:
-    episode = lanes.playing[lane]
+    episode = lanes.running[lane]
     if episode != IDLE:
-        for row in range(len(lanes.ledger)):
-            queue.ledgers[episode, row] = lanes.ledger[row, lane]
+        for row in range(len(lanes.totals)):
+            queue.totals[episode, row] = lanes.totals[row, lane]
         observed = queue.episodes[episode, 2]
         if observed >= 0:
-            queue.moments[observed, 0] = lanes.ledger[STEPS, lane]
+            queue.moments[observed, 0] = lanes.totals[STEPS, lane]
             for row in range(len(lanes.moments)):
                 queue.moments[observed, 1 + row] = lanes.moments[row, lane]
-    for row in range(len(lanes.ledger)):
-        lanes.ledger[row, lane] = 0.0
-    episode, lanes.moving[0, lane] = lanes.playing[-1], 0.0
+    for row in range(len(lanes.totals)):
+        lanes.totals[row, lane] = 0.0
+    episode, lanes.moving[0, lane] = lanes.running[-1], 0.0
     if episode == len(queue.episodes):
-        lanes.playing[lane], lanes.busy[0, lane] = IDLE, 0.0
+        lanes.running[lane], lanes.busy[0, lane] = IDLE, 0.0
         return
-    lanes.playing[lane], lanes.playing[-1], lanes.busy[0, lane] = episode, episode + 1, 1.0
+    lanes.running[lane], lanes.running[-1], lanes.busy[0, lane] = episode, episode + 1, 1.0
     weights, start = queue.weights[queue.episodes[episode, 0]], queue.starts[queue.episodes[episode, 1]]
     for row in range(len(lanes.weights)):
         lanes.weights[row, lane] = weights[lanes.weight_order[row]]
     for row in range(len(lanes.start)):
         lanes.start[row, lane] = start[row]
-    lanes.ledger[LIMIT, lane] = queue.limit
+    lanes.totals[LIMIT, lane] = queue.limit
     if queue.episodes[episode, 2] >= 0:
-        lanes.ledger[OBSERVING, lane] = 1.0
+        lanes.totals[OBSERVING, lane] = 1.0
         for row in range(len(lanes.moments)):
             lanes.moments[row, lane] = 0.0
 
@@ -74,9 +74,9 @@ def _refill(lanes: Lanes, queue: Queue, lane: int) -> None:
 @kernel
 def drive(lanes: Lanes, queue: Queue, status: int, most_steps: int) -> int:
     """Goes on from the status that it last returned."""
-    width = len(lanes.playing) - 1
+    width = len(lanes.running) - 1
     if status == STARTING:
-        lanes.playing[:width], lanes.playing[width] = IDLE, 0
+        lanes.running[:width], lanes.running[width] = IDLE, 0
         for lane in range(width):
             _refill(lanes, queue, lane)
         call(lanes.calls, BEGIN)
@@ -90,9 +90,9 @@ def drive(lanes: Lanes, queue: Queue, status: int, most_steps: int) -> int:
         if call(lanes.calls, FINISH):
             status = FINISHED
             for lane in range(width):
-                if lanes.ledger[DONE, lane]:
+                if lanes.totals[DONE, lane]:
                     _refill(lanes, queue, lane)
-                if lanes.playing[lane] != IDLE:
+                if lanes.running[lane] != IDLE:
                     status = UNFINISHED
             if status == FINISHED:
                 break

@@ -5,7 +5,7 @@ import numpy as np
 
 from es_mpi.core import Constants, Episode, Floats, Ints, moments
 from es_mpi.envs.episodes import GymnasiumProblem
-from es_mpi.lanes import driver, ledger
+from es_mpi.lanes import driver, totals
 from es_mpi.lanes.comparison import compare
 from es_mpi.lanes.stages import Stages
 from es_mpi.policies import traced
@@ -42,18 +42,18 @@ class LaneProblem(Problem):
     engine = "simd"
     noisy = True
 
-    def __init__(self, judge: GymnasiumProblem, task: Task, precision: str) -> None:
-        architecture, self._judge, self._task = judge.architecture, judge, task
-        self.dim, self.normalized, self.spaces = judge.dim, judge.normalized, judge.spaces
-        self.judge_cost = 60 if task.model else 10
-        self.horizon, self.trial = judge.horizon, judge.trial
+    def __init__(self, reference: GymnasiumProblem, task: Task, precision: str) -> None:
+        architecture, self._reference, self._task = reference.architecture, reference, task
+        self.dim, self.normalized, self.spaces = reference.dim, reference.normalized, reference.spaces
+        self.reference_cost = 60 if task.model else 10
+        self.horizon, self.trial = reference.horizon, reference.trial
         if architecture.kind not in traced.KINDS:
             raise Unsupported(f"a {architecture.kind} policy does not run in lanes")
         if self.dim > MOST_PARAMETERS:
             raise Unsupported(f"the policy has more than {MOST_PARAMETERS:,} parameters")
-        if not self.horizon or self.horizon > ledger.MOST_STEPS:
+        if not self.horizon or self.horizon > totals.MOST_STEPS:
             raise Unsupported(
-                f"episodes have no limit of at most {ledger.MOST_STEPS:,} steps: set problem.horizon"
+                f"episodes have no limit of at most {totals.MOST_STEPS:,} steps: set problem.horizon"
             )
         self.stages = stages = Stages(task, architecture, native_vector(precision))
         self.share_in_mujoco = compare(stages)
@@ -76,19 +76,19 @@ class LaneProblem(Problem):
             self.stepper = Stepper(task, stages.wanted, stages.ports)
 
     @property
-    def judge(self) -> Problem:
-        return self._judge
+    def reference(self) -> Problem:
+        return self._reference
 
     @property
     def constants(self) -> Constants:
-        return self._judge.constants
+        return self._reference.constants
 
     @property
     def survival_bonus(self) -> float:
-        return self._judge.survival_bonus
+        return self._reference.survival_bonus
 
     def initial_params(self, seed: int) -> Floats:
-        return self._judge.initial_params(seed)
+        return self._reference.initial_params(seed)
 
     def batch_size(self, slots: int, ranks: int, evaluation: bool) -> int:
         return batch_size(slots, ranks, self.dim)
@@ -124,41 +124,41 @@ class LaneProblem(Problem):
         observed = np.flatnonzero(stats_row >= 0) if self.normalized else stats_row[:0]
         episodes[observed, 2] = np.arange(len(observed))
         stats = np.zeros((len(observed), 1 + 2 * self.normalized))
-        ledgers = np.zeros((len(episodes), len(self.lanes.ledger)))
+        episode_totals = np.zeros((len(episodes), len(self.lanes.totals)))
 
         if self.normalized:
             self.stages.ports["normalizer"][:] = batch.normalizer.reshape(-1, 1)
         in_lanes = ordinary[episodes[:, 1]]
-        ledgers[in_lanes] = self._play(batch.params, starts, episodes[in_lanes], limit, stats)
+        episode_totals[in_lanes] = self._run(batch.params, starts, episodes[in_lanes], limit, stats)
         for episode in np.flatnonzero(~in_lanes):
             slot, start, row = episodes[episode]
             arguments = int(distinct[start]), stats[row] if row >= 0 else None, limit
-            played = self._judge.rollout(batch.params[slot].copy(), batch.normalizer, *arguments)
-            ledgers[episode, ledger.TERMS :] = np.nan
-            ledgers[episode, [ledger.RETURN, ledger.STEPS, ledger.FAILED]] = played
+            episode_result = self._reference.rollout(batch.params[slot].copy(), batch.normalizer, *arguments)
+            episode_totals[episode, totals.TERMS :] = np.nan
+            episode_totals[episode, [totals.RETURN, totals.STEPS, totals.FAILED]] = episode_result
 
         for row, each in zip(stats_row[observed].tolist(), stats, strict=True):
             batch.observation_stats[row] = moments.merge(batch.observation_stats[row], each[None])
-        books = ledgers.reshape(slots, repeats, -1)
-        failed = books[..., ledger.FAILED] != 0
+        books = episode_totals.reshape(slots, repeats, -1)
+        failed = books[..., totals.FAILED] != 0
         # The bits of a blow-up's return would depend on which blocks its neighbours had run.
-        books[failed, ledger.RETURN :] = np.nan
-        batch.report(books[..., ledger.RETURN], books[..., ledger.STEPS].astype(np.int64), failed)
+        books[failed, totals.RETURN :] = np.nan
+        batch.report(books[..., totals.RETURN], books[..., totals.STEPS].astype(np.int64), failed)
         if batch.metrics is not None:
-            sums = books[:, 0, ledger.TERMS :].T
+            sums = books[:, 0, totals.TERMS :].T
             batch.report_metrics(dict(zip(self.stages.term_names, sums, strict=True)))
 
-    def _play(self, params: Floats, starts: Floats, episodes: Ints, limit: int, stats: Floats) -> Floats:
-        """Each episode's ledger."""
-        ledgers = np.zeros((len(episodes), len(self.lanes.ledger)))
+    def _run(self, params: Floats, starts: Floats, episodes: Ints, limit: int, stats: Floats) -> Floats:
+        """Each episode's totals."""
+        episode_totals = np.zeros((len(episodes), len(self.lanes.totals)))
         weights = np.ascontiguousarray(self.stages.architecture.network.weights(params))
-        queue = driver.Queue(weights, starts, episodes, limit, ledgers, stats)
+        queue = driver.Queue(weights, starts, episodes, limit, episode_totals, stats)
         status = driver.STARTING if len(episodes) else driver.FINISHED
         while status != driver.FINISHED:
             status = self._drive(self.lanes, queue, status, STRETCH)
             if status == driver.NEEDS_MUJOCO:
                 self.stepper.take_over()
-        return ledgers
+        return episode_totals
 
     def close(self) -> None:
-        self._judge.close()
+        self._reference.close()

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from es_mpi.lanes import ledger as rows
+from es_mpi.lanes import totals as rows
 from es_mpi.policies import traced
 from es_mpi.policies.policy import Architecture
 from es_mpi.simd.cache import source_digest
@@ -23,22 +23,22 @@ def _is_set(name: str) -> Scalar:
     return port(name, 1)[0].get() > 0
 
 
-def _ledger(terms: int = 0) -> Cells:
-    return port("ledger", rows.TERMS + terms)
+def _totals(terms: int = 0) -> Cells:
+    return port("totals", rows.TERMS + terms)
 
 
 def _act(architecture: Architecture) -> None:
-    ledger, moving = _ledger(), _is_set("moving")
+    totals, moving = _totals(), _is_set("moving")
     observation = port("observation", architecture.inputs).get()
     action, finite = traced.traced_action(architecture, observation, moving)
     acting = moving & finite
     port("action", len(action)).set([where(acting, x, 0.0) for x in action])
-    ledger[rows.FAILED].set(moving & negation(finite))
+    totals[rows.FAILED].set(moving & negation(finite))
     port("moving", 1).set(acting)
 
-    observing = acting & (ledger[rows.OBSERVING].get() > 0)
+    observing = acting & (totals[rows.OBSERVING].get() > 0)
     with when(observing):  # Welford
-        share, moments = 1 / (ledger[rows.STEPS].get() + 1), port("moments", 2 * architecture.normalized)
+        share, moments = 1 / (totals[rows.STEPS].get() + 1), port("moments", 2 * architecture.normalized)
         for i in range(architecture.normalized):
             mean, squares = moments[i], moments[architecture.normalized + i]
             gap = where(observing, observation[i] - mean.get(), 0.0)
@@ -96,22 +96,22 @@ class Stages:
         busy, moving, inputs = _is_set("busy"), _is_set("moving"), self.architecture.inputs
         outcome = self.task.outcome(self._action(), moving, inputs)
         port("observation", inputs).set(outcome.observation)
-        self.term_names, ledger = list(outcome.terms), _ledger(len(outcome.terms))
+        self.term_names, totals = list(outcome.terms), _totals(len(outcome.terms))
         for row, term in enumerate(outcome.terms.values(), start=rows.TERMS):
-            ledger[row].add(where(moving, term, 0.0))
+            totals[row].add(where(moving, term, 0.0))
         before, earned = (
-            ledger[rows.RETURN].get(),
-            where(moving, outcome.reward, 0.0) + ledger[rows.LOST].get(),
+            totals[rows.RETURN].get(),
+            where(moving, outcome.reward, 0.0) + totals[rows.LOST].get(),
         )
-        ledger[rows.RETURN].add(earned)
-        ledger[rows.LOST].set(earned - (ledger[rows.RETURN].get() - before))  # Kahan
-        ledger[rows.STEPS].add(moving)
+        totals[rows.RETURN].add(earned)
+        totals[rows.LOST].set(earned - (totals[rows.RETURN].get() - before))  # Kahan
+        totals[rows.STEPS].add(moving)
 
-        failed = (ledger[rows.FAILED].get() > 0) | negation(is_finite(ledger[rows.RETURN].get()))
+        failed = (totals[rows.FAILED].get() > 0) | negation(is_finite(totals[rows.RETURN].get()))
         failed = failed | (_is_set("unstable") if self.task.model else False)
         terminated = moving & outcome.terminated
-        done = busy & (failed | terminated | (ledger[rows.STEPS].get() >= ledger[rows.LIMIT].get()))
+        done = busy & (failed | terminated | (totals[rows.STEPS].get() >= totals[rows.LIMIT].get()))
         for row, value in ((rows.FAILED, failed), (rows.TERMINATED, terminated), (rows.DONE, done)):
-            ledger[row].set(value)
+            totals[row].set(value)
         port("moving", 1).set(busy)
         return done

@@ -41,11 +41,11 @@ class Problem(ABC):
     trial = Trial()
     noisy = True
     """Whether the result is known to depend on the seed. If not, repeated calls find out."""
-    judge_cost: float = 1
-    """How many of this problem's steps cost as much as one of its judge's. It never comes from a clock."""
+    reference_cost: float = 1
+    """How many of this problem's steps cost as much as one of its reference's. No clock decides it."""
 
     @property
-    def judge(self) -> "Problem":
+    def reference(self) -> "Problem":
         """What measures every score that is reported as the best: the real simulator, where this problem
         is a faster model of it. It takes the same parameters, normalizer and seeds."""
         return self

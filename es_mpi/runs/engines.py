@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import cache
 
 from es_mpi.core import InputError
-from es_mpi.lanes.compiled import CompiledProblem
 from es_mpi.envs.environments import is_own
 from es_mpi.envs.episodes import GymnasiumProblem
+from es_mpi.lanes.compiled import CompiledProblem
 from es_mpi.lanes.engine import LaneProblem
 from es_mpi.problems.problem import Problem, Trial
 from es_mpi.tasks.table import find_task
@@ -32,8 +32,8 @@ def choose_engine(
         return CompiledProblem(plain, find_task(plain.env), note)
 
     def simd(note: str) -> Problem:
-        judge = gymnasium(note) if is_own(plain.env) else compiled(note)
-        lanes = LaneProblem(judge, find_task(plain.env), precision)
+        reference = gymnasium(note) if is_own(plain.env) else compiled(note)
+        lanes = LaneProblem(reference, find_task(plain.env), precision)
         if engine == "auto" and (share := lanes.share_in_mujoco) > MOST_IN_MUJOCO:
             raise Unsupported(
                 f"shapes that only MuJoCo can collide were near in {share:.0%} of a trial's steps"

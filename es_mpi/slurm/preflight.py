@@ -37,7 +37,7 @@ class _Unfilled(Alone):
         return np.zeros(length, np.float32)
 
 
-def _play_one_episode(config: Config, log: Log | None) -> Trial:
+def _run_one_episode(config: Config, log: Log | None) -> Trial:
     config, failures = without_lost_start(config, log), calls.failures(config.problem)
     constants, began_on = (log.constants(), log.launches[0]["engine"]) if log else (None, None)
     with closing(build.build_for_training(config, constants, failures, began_on)) as plain:
@@ -74,7 +74,7 @@ class Preflight:
     def check(self, config: Config, folder: Path) -> None:
         """Raises `InputError` for a run that could not start."""
         if (key := repr((config.problem, config.policy, config.warm_start))) not in self._trials:
-            self._trials[key] = _play_one_episode(config, open_own_log(folder / LOG_NAME, config))
+            self._trials[key] = _run_one_episode(config, open_own_log(folder / LOG_NAME, config))
         trial = self._trials[key]
         check_memory(config, trial.dim, 1)
         samples = compose_strategy(config, trial.dim, _Unfilled()).size

@@ -12,24 +12,24 @@ from es_mpi.runs.build import survival_bonus
 from es_mpi.search.optimizers import Adam
 from es_mpi.studies.control import Learning, Task
 from es_mpi.studies.lab import Choice
-from es_mpi.studies.trajectories import Trajectories, play
+from es_mpi.studies.trajectories import Trajectories, rollout
 
 NOISE_ROWS = 2**17
 """Of the table whose slices are the episodes' noise. Most of a fresh draw would outlast its episode."""
 
 
-def gradient(played: Trajectories, normalizer: Floats, noise: float, discount: float, bias: bool) -> Floats:
+def gradient(batch: Trajectories, normalizer: Floats, noise: float, discount: float, bias: bool) -> Floats:
     """Of the return, by a linear policy's parameters. Without a discount it is unbiased."""
     from scipy.signal import lfilter
 
-    episodes = len(played.rewards)
-    to_go = lfilter([1], [1, -discount], played.rewards[:, ::-1])[:, ::-1]
+    episodes = len(batch.rewards)
+    to_go = lfilter([1], [1, -discount], batch.rewards[:, ::-1])[:, ::-1]
     # The other episodes that are still going at that step, so it adds no bias.
-    baseline = (to_go.sum(axis=0) - to_go) / np.maximum(played.taken.sum(axis=0) - 1, 1)
-    inputs = played.observations[played.taken]
+    baseline = (to_go.sum(axis=0) - to_go) / np.maximum(batch.taken.sum(axis=0) - 1, 1)
+    inputs = batch.observations[batch.taken]
     if normalizer.size:
         inputs = (inputs - normalizer[0]) * normalizer[1]
-    pulls = (to_go - baseline)[played.taken, None] * played.jitter[played.taken] / (noise**2 * episodes)
+    pulls = (to_go - baseline)[batch.taken, None] * batch.jitter[batch.taken] / (noise**2 * episodes)
     return np.concatenate([np.einsum("ti,tj->ij", inputs, pulls).ravel(), pulls.sum(axis=0) if bias else []])
 
 
@@ -39,7 +39,7 @@ def learn(task: Task, problem: Problem, settings: Choice, seed: int) -> Learning
     config = task.config({}, seed)
     bias, bonus = config.policy.bias, survival_bonus(config, problem)
     generator, noise = seeds.generator(seed, seeds.Stream.NOISE, 0), settings["noise"]
-    outputs = len(problem.judge.architecture.actions.table)  # type: ignore[attr-defined]
+    outputs = len(problem.reference.architecture.actions.table)  # type: ignore[attr-defined]
     table = noise * generator.standard_normal((NOISE_ROWS, outputs))
     slices = sliding_window_view(table, problem.horizon or 0, 0).swapaxes(1, 2)
     steps, state = 0, State(0, params, adam.start(params), moments.empty(problem.normalized))
@@ -48,11 +48,11 @@ def learn(task: Task, problem: Problem, settings: Choice, seed: int) -> Learning
         normalizer = from_moments(state.moments)
         starts = seeds.training_seeds(seed, generation, settings["episodes"])
         jitter = slices[generator.randint(len(slices), size=len(starts))]
-        played = play(problem, state.params, normalizer, starts, jitter)
-        played = played._replace(rewards=played.rewards - bonus * played.taken)
-        ascent = gradient(played, normalizer, noise, settings["discount"], bias)
+        batch = rollout(problem, state.params, normalizer, starts, jitter)
+        batch = batch._replace(rewards=batch.rewards - bonus * batch.taken)
+        ascent = gradient(batch, normalizer, noise, settings["discount"], bias)
         stepped = adam.step(state.params, ascent, state.strategy_state, settings["step_size"], generation)
-        seen = played.observations[played.taken][:, : problem.normalized]
+        seen = batch.observations[batch.taken][:, : problem.normalized]
         batch = moments.pack(len(seen), seen.mean(axis=0), len(seen) * seen.var(axis=0))
         steps += len(seen)
         state = State(generation + 1, *stepped, moments.merge(state.moments, batch[None]))

@@ -10,7 +10,7 @@ from es_mpi.core.jit import kernel
 from es_mpi.envs.episodes import GymnasiumProblem
 from es_mpi.lanes import driver
 from es_mpi.lanes.engine import LaneProblem
-from es_mpi.lanes.ledger import FAILED, RETURN, STEPS
+from es_mpi.lanes.totals import FAILED, RETURN, STEPS
 from es_mpi.policies.actions import HIGH, LOW, OFFSET, SCALE
 from es_mpi.problems.batches import NO_STATS
 from es_mpi.problems.problem import Problem
@@ -25,7 +25,9 @@ class Trajectories(NamedTuple):
     jitter: Floats
 
 
-def play(problem: Problem, params: Floats, normalizer: Floats, seeds: Ints, jitter: Floats) -> Trajectories:
+def rollout(
+    problem: Problem, params: Floats, normalizer: Floats, seeds: Ints, jitter: Floats
+) -> Trajectories:
     """`jitter` is episodes × horizon × outputs."""
     assert isinstance(problem, LaneProblem | GymnasiumProblem)
     if isinstance(problem, LaneProblem):
@@ -75,10 +77,10 @@ def _drive(
         status = driver.drive(lanes, queue, status, 1)
         if status != driver.UNFINISHED:
             return status
-        for lane in range(len(lanes.playing) - 1):
+        for lane in range(len(lanes.running) - 1):
             if lanes.moving[0, lane]:
-                episode, t = lanes.playing[lane], int(lanes.ledger[STEPS, lane])
-                earned[episode, t] = lanes.ledger[RETURN, lane]
+                episode, t = lanes.running[lane], int(lanes.totals[STEPS, lane])
+                earned[episode, t] = lanes.totals[RETURN, lane]
                 for i in range(len(observation)):
                     observations[episode, t, i] = observation[i, lane]
                 for j in range(outputs):
@@ -93,8 +95,8 @@ def _in_lanes(
     if problem.normalized:
         ports["normalizer"][:] = normalizer.reshape(-1, 1)
     episodes = np.column_stack([np.zeros(count, np.int64), np.arange(count), np.full(count, -1)])
-    ledgers, (starts, _) = np.zeros((count, len(ports["ledger"]))), problem.stages.task.starts(seeds)
-    queue = driver.Queue(params[None], starts, episodes, horizon, ledgers, NO_STATS)
+    totals, (starts, _) = np.zeros((count, len(ports["totals"]))), problem.stages.task.starts(seeds)
+    queue = driver.Queue(params[None], starts, episodes, horizon, totals, NO_STATS)
     observations, earned = (
         np.zeros((count, horizon, len(ports["observation"]))),
         np.zeros((count, horizon + 1)),
@@ -102,6 +104,6 @@ def _in_lanes(
     status, kept = driver.STARTING, (ports["observation"], np.ascontiguousarray(jitter), observations, earned)
     while (status := _drive(problem.lanes, queue, status, *kept)) != driver.FINISHED:
         problem.stepper.take_over()
-    lengths = np.where(ledgers[:, FAILED], 0, ledgers[:, STEPS]).astype(np.int64)  # a blow-up teaches nothing
-    earned[np.arange(count), lengths] = ledgers[:, RETURN]
+    lengths = np.where(totals[:, FAILED], 0, totals[:, STEPS]).astype(np.int64)  # a blow-up teaches nothing
+    earned[np.arange(count), lengths] = totals[:, RETURN]
     return lengths, np.where(np.arange(horizon) < lengths[:, None], np.diff(earned), 0.0), observations

@@ -1,8 +1,8 @@
 """Confirms a best and a target on fresh seeds, so that no reported score was picked by luck.
 
 The highest of many noisy evaluations is too high, so an evaluation only makes a *candidate*. Now and then the
-candidate and the best are compared on the same fresh seeds. The problem's judge then scores the winner on yet
-other seeds. That score chose nothing, so it is unbiased.
+candidate and the best are compared on the same fresh seeds. The problem's reference then scores the winner on
+yet other seeds. That score chose nothing, so it is unbiased.
 
 A function is taken at its word until a repeated call gives another value. Until then its best is simply the
 best point evaluated.
@@ -101,7 +101,7 @@ def due(config: Config, problem: Problem, checkpoint: Checkpoint, finished: bool
         return None
     if target is not None and sense * checkpoint.score >= sense * target and _may_try_target(checkpoint):
         return Purpose.TARGET
-    least = _fewest(config) * (1 + problem.judge_cost) * checkpoint.evaluation_steps
+    least = _fewest(config) * (1 + problem.reference_cost) * checkpoint.evaluation_steps
     waited = generation >= ROUTINE_GROWTH * spent[Purpose.ROUTINE].generation
     if checkpoint.pending and waited and _allowance(checkpoint, Purpose.ROUTINE) >= least:
         return Purpose.ROUTINE
@@ -173,7 +173,7 @@ class _Procedure:
             self.checkpoint = replace(self.checkpoint, noisy=True, best=self._scored(best, score, score))
 
     def choose_best(self) -> None:
-        checkpoint, purpose, judge = self.checkpoint, self._purpose, self._problem.judge
+        checkpoint, purpose, reference = self.checkpoint, self._purpose, self._problem.reference
         old, closing = checkpoint.best, purpose is Purpose.CLOSING
         entered = (old, checkpoint.pending, checkpoint.current() if closing else None)
         winner, shown = self._compare(list({each.identity: each for each in entered if each}.values()))
@@ -187,23 +187,23 @@ class _Procedure:
         if old and keeps and count < 2 * old.episodes:
             best = replace(old, to_beat=self._sense * shown.mean)
         else:
-            (score,) = self._log(purpose, [winner], self._episodes([winner], count, judge), judge)
-            if math.isnan(score.mean) or (old and not keeps and self._judge_prefers(old, score)):
+            (score,) = self._log(purpose, [winner], self._episodes([winner], count, reference), reference)
+            if math.isnan(score.mean) or (old and not keeps and self._reference_prefers(old, score)):
                 return
             best = self._scored(winner, score, shown)
         self.checkpoint = replace(self.checkpoint, best=best)
 
     def try_target(self, policy: Scored) -> bool:
-        """The problem itself must show the policy to be on target, and then the judge has the last word."""
+        """The problem itself must show the policy to be on target. Then the reference has the last word."""
         problem, target = self._problem, self._target
         assert target is not None
         shown = self._test(policy, problem, FEWEST_CALLS, target, self.checkpoint.steps / 2)
         if not (shown.clearly_reaches(target) or (shown.mean >= target and shown.size >= MOST)):
             return False
-        count = max(self._fewest, int(shown.size / problem.judge_cost))
+        count = max(self._fewest, int(shown.size / problem.reference_cost))
         # The more attempts have failed, the more it may spend: else one of them would pass by luck.
-        limit = self.checkpoint.spent[Purpose.TARGET].cost / problem.judge_cost
-        score = self._test(policy, problem.judge, count, target, limit)
+        limit = self.checkpoint.spent[Purpose.TARGET].cost / problem.reference_cost
+        score = self._test(policy, problem.reference, count, target, limit)
         # Where the two disagree, what the problem has shown proves nothing.
         agrees = score.mean >= shown.mean - SURE * math.hypot(score.error, shown.error)
         if not (score.clearly_reaches(target) or (agrees and score.mean >= target)):
@@ -226,8 +226,8 @@ class _Procedure:
         """Doubles the episodes until one leads clearly, or by too little to matter, or a third of the
         allowance is spent. The first of equals wins."""
         limit = _allowance(self.checkpoint, self._purpose) / 3
-        # Where they are cheap beside the judge's, there are enough to show a rare fall.
-        count = max(2, self._fewest // 2, min(int(self._fewest * self._problem.judge_cost / 16), 64))
+        # Where they are cheap beside the reference's, there are enough to show a rare fall.
+        count = max(2, self._fewest // 2, min(int(self._fewest * self._problem.reference_cost / 16), 64))
         outcomes = self._episodes(policies, count, self._problem)
         while True:
             fitness = self._fitness(outcomes)
@@ -244,15 +244,15 @@ class _Procedure:
     def _episodes_for_a_score(self, shown: Estimate) -> int:
         """Fixed beforehand, from the comparison: a count that followed the score itself would bias it."""
         length = max(self.rows[-1].steps / self.rows[-1].episodes, self.checkpoint.evaluation_steps, 1)
-        affordable = _allowance(self.checkpoint, self._purpose) / (length * self._problem.judge_cost)
+        affordable = _allowance(self.checkpoint, self._purpose) / (length * self._problem.reference_cost)
         with np.errstate(all="ignore"):
             needed = np.nan_to_num(np.square(np.divide(shown.deviation, PRECISION * shown.mean)))
         return max(self._fewest, int(min(needed, affordable, MOST)))
 
-    def _judge_prefers(self, old: Scored, new: Estimate) -> bool:
+    def _reference_prefers(self, old: Scored, new: Estimate) -> bool:
         """The problem's own engine may flatter a policy."""
         margin = SURE * math.hypot(old.error, new.error)
-        return self._problem.judge is not self._problem and self._sense * old.reward - margin > new.mean
+        return self._problem.reference is not self._problem and self._sense * old.reward - margin > new.mean
 
     def _scored(self, policy: Scored, score: Estimate, shown: Estimate) -> Scored:
         reward, to_beat = self._sense * score.mean, self._sense * shown.mean
@@ -271,7 +271,7 @@ class _Procedure:
         self, purpose: Purpose, policies: Sequence[Scored], outcomes: Episodes, problem: Problem
     ) -> list[Estimate]:
         estimates = [Estimate.of(values) for values in self._fitness(outcomes)]
-        judged = problem is self._problem.judge
+        judged = problem is self._problem.reference
         for policy, episodes, estimate in zip(policies, outcomes, estimates, strict=True):
             steps = int(episodes["steps"].sum())
             row = Confirmation(
@@ -281,7 +281,7 @@ class _Procedure:
                 judged=judged,
                 episodes=estimate.size,
                 steps=steps,
-                cost=float(steps * self._problem.judge_cost if judged else steps),
+                cost=float(steps * self._problem.reference_cost if judged else steps),
                 mean=self._sense * estimate.mean,
                 error=estimate.error,
             )

@@ -59,7 +59,7 @@ def ranks_agree(problem: Problem, start: Floats, world: World) -> bool:
     # Gymnasium's trial ends by the clock, so it is compared as far as all ranks came.
     trace = list(problem.trial.trace[: min(world.gather(len(problem.trial.trace)))])
     if problem.spaces:
-        both = [problem] if problem.judge is problem else [problem, problem.judge]
+        both = [problem] if problem.reference is problem else [problem, problem.reference]
         engines = [each for each in both if each.engine != "gymnasium"]
         trace += world.agree(lambda: [checksum(_trial_episode(each, start, 0.1)) for each in engines])
     elif len(set(world.gather(cpu()))) > 1:

@@ -34,7 +34,7 @@ def problem_for(env, overrides):
     return test_compiled.problem_for(env, {"problem.engine": "simd"} | overrides)
 
 
-def play(problem, params, seeds, cap=None, repeats=1):
+def evaluate(problem, params, seeds, cap=None, repeats=1):
     """The episodes of a training batch, and the moments of each slot."""
     slots = Slots.scoring(params, from_moments(moments.empty(problem.normalized)), np.asarray(seeds))
     slots.seeds = slots.seeds + 1000 * np.arange(repeats)
@@ -43,10 +43,10 @@ def play(problem, params, seeds, cap=None, repeats=1):
     return problem.evaluate_alone(slots), slots.observation_stats
 
 
-def assert_like_the_judge(problem, scale=0.1, cap=30, repeats=1):
+def assert_like_the_reference(problem, scale=0.1, cap=30, repeats=1):
     params = scale * np.random.default_rng(0).normal(size=(11, problem.dim))
     (ours, our_stats), (theirs, their_stats) = (
-        play(each, params, range(11), cap, repeats) for each in (problem, problem.judge)
+        evaluate(each, params, range(11), cap, repeats) for each in (problem, problem.reference)
     )
     assert ours[["steps", "failed"]].tolist() == theirs[["steps", "failed"]].tolist()
     np.testing.assert_allclose(ours["reward"], theirs["reward"], rtol=1e-4, atol=1e-4)
@@ -60,7 +60,7 @@ def assert_like_the_judge(problem, scale=0.1, cap=30, repeats=1):
 )
 def test_short_episodes_in_float64_are_mujocos(env, kwargs):
     settings = {"problem.kwargs": kwargs, "problem.precision": "float64", "policy.normalize": True}
-    assert_like_the_judge(problem_for(env, settings))
+    assert_like_the_reference(problem_for(env, settings))
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_short_episodes_in_float64_are_mujocos(env, kwargs):
     ids=str,
 )
 def test_every_kind_of_policy_acts_as_outside_the_lanes(policy):
-    assert_like_the_judge(
+    assert_like_the_reference(
         problem_for("Hopper-v5", {"policy": policy, "problem.precision": "float64"}), 0.2, repeats=2
     )
 
@@ -95,7 +95,7 @@ def test_every_kind_of_policy_acts_as_outside_the_lanes(policy):
 def test_episodes_start_as_gymnasiums_do_in_distribution(env):
     problem = problem_for(env, {"policy.normalize": True})
     (_, ours), (_, theirs) = (
-        play(each, np.zeros(problem.dim), range(800), 1) for each in (problem, problem.judge)
+        evaluate(each, np.zeros(problem.dim), range(800), 1) for each in (problem, problem.reference)
     )
     ours, theirs = (stats[:, 1 : 1 + problem.normalized] for stats in (ours, theirs))
     spread = theirs.std(axis=0)
@@ -111,7 +111,7 @@ def test_an_episode_has_the_same_bits_in_any_lane_at_any_width_beside_any_other(
     problem = problem_for(env, settings)
     params, seeds = np.random.default_rng(0).normal(size=(40, problem.dim)), np.arange(40)
     params[3] = np.nan
-    expected = play(problem, params, seeds)
+    expected = evaluate(problem, params, seeds)
     assert expected[0]["failed"].tolist() == (seeds == 3).tolist()
 
     order = np.random.default_rng(1).permutation(40)[:23]
@@ -120,7 +120,7 @@ def test_an_episode_has_the_same_bits_in_any_lane_at_any_width_beside_any_other(
     assert narrow.stages.vector.lanes == 4 < problem.stages.vector.lanes
     assert narrow.batch_size(40, 8, False) == problem.batch_size(40, 8, False)
     for engine, chosen in ((problem, order), (problem, order[:1]), (narrow, order)):
-        for ours, whole in zip(play(engine, params[chosen], seeds[chosen]), expected, strict=True):
+        for ours, whole in zip(evaluate(engine, params[chosen], seeds[chosen]), expected, strict=True):
             assert ours.tobytes() == whole[chosen].tobytes()
 
 
@@ -135,7 +135,7 @@ def own_xml(name, old, new):
 def test_a_simulation_that_blows_up_fails_alone():
     problem = problem_for("HalfCheetah-v5", {})
     calm = 0.01 * np.random.default_rng(0).normal(size=(6, problem.dim))
-    expected, _ = play(problem, calm, range(6), 50)
+    expected, _ = evaluate(problem, calm, range(6), 50)
     starts = problem._task.starts
 
     def one_wild_start(seeds):
@@ -144,7 +144,7 @@ def test_a_simulation_that_blows_up_fails_alone():
         return numbers, ordinary
 
     problem._task.starts = one_wild_start
-    episodes, stats = play(problem, calm, range(6), 50)
+    episodes, stats = evaluate(problem, calm, range(6), 50)
     assert episodes["failed"].tolist() == [0, 0, 1, 0, 0, 0]
     assert not stats[2].any()
     assert np.delete(episodes, 2).tobytes() == np.delete(expected, 2).tobytes()

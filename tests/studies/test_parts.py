@@ -13,7 +13,7 @@ from es_mpi.studies import figures, lqr, reinforce
 from es_mpi.studies.control import Task, at_marks, evolve
 from es_mpi.studies.gradients import Regression
 from es_mpi.studies.lab import Contender, Lab, Outcome
-from es_mpi.studies.trajectories import play
+from es_mpi.studies.trajectories import rollout
 
 HOPPER = {"problem.env": "Hopper-v5", "problem.engine": "simd", "policy.bias": True}
 
@@ -103,7 +103,7 @@ def test_reinforce_estimates_the_exact_gradient_of_two_steps_of_the_regulator():
     }
     jitter, unscaled = noise * np.random.default_rng(0).normal(size=(8000, 2, lqr.INPUTS)), np.zeros((2, 0))
     with Task(settings, 1).problem() as problem:
-        played = play(problem, params, unscaled, np.arange(8000), jitter)
+        played = rollout(problem, params, unscaled, np.arange(8000), jitter)
     estimate, exact = reinforce.gradient(played, unscaled, noise, 1.0, False), -slopes(noisy_cost, params)
     assert np.linalg.norm(estimate - exact) < 0.2 * np.linalg.norm(exact)
 
@@ -114,7 +114,7 @@ def test_jittered_episodes_in_lanes_are_those_of_gymnasium():
     params, jitter = 0.1 * random.normal(size=36), 0.5 * random.normal(size=(20, 1000, 3))
     normalizer = from_moments(moments.pack(10, 0.1 * random.normal(size=11), np.full(11, 20.0)))
     with Task(HOPPER, 1).problem() as lanes, closing(build_problem(Task(HOPPER, 1).config({}, 0))) as plain:
-        ours, theirs = (play(each, params, normalizer, np.arange(20), jitter) for each in (lanes, plain))
+        ours, theirs = (rollout(each, params, normalizer, np.arange(20), jitter) for each in (lanes, plain))
     assert len(set(theirs.taken.sum(axis=1))) > 3
     np.testing.assert_array_equal(ours.taken, theirs.taken)
     np.testing.assert_allclose(ours.rewards, theirs.rewards, atol=0.01)

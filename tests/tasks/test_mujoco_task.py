@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 
 from es_mpi.core import InputError
 from tests.fixtures import robots
-from tests.lanes.test_lanes import assert_like_the_judge, play
+from tests.lanes.test_lanes import assert_like_the_reference, evaluate
 from tests.lanes.test_lanes import problem_for as built
 from tests.support import FIXTURES, assert_same_run, cli, read
 
@@ -41,8 +41,8 @@ def test_every_episode_starts_from_the_model_as_it_was_loaded():
 @pytest.mark.parametrize("task", ["Pogo", "Randomized", "Filters", "WithObstacle"])
 def test_episodes_in_lanes_are_those_of_its_own_python(task):
     problem = problem_for(task)
-    assert (problem.engine, problem.judge.engine) == ("simd", "gymnasium")
-    assert_like_the_judge(problem, scale=0.05)
+    assert (problem.engine, problem.reference.engine) == ("simd", "gymnasium")
+    assert_like_the_reference(problem, scale=0.05)
     assert problem._task.starts(np.arange(100, 120))[1].all(), "some episodes were left to MuJoCo whole"
 
 
@@ -51,17 +51,18 @@ def test_a_step_near_a_shape_without_a_collider_is_mujocos_whatever_shares_the_v
     take_over = problem.stepper.take_over
     problem.stepper.take_over = lambda: taken.append(take_over())
     params = 0.3 * np.random.default_rng(0).normal(size=(20, problem.dim))
-    together, _ = play(problem, params, range(20))
+    together, _ = evaluate(problem, params, range(20))
     assert 0 < sum(taken) < together["steps"].sum()
     assert (
-        np.concatenate([play(problem, params[k], [k])[0] for k in range(20)]).tobytes() == together.tobytes()
+        np.concatenate([evaluate(problem, params[k], [k])[0] for k in range(20)]).tobytes()
+        == together.tobytes()
     )
 
 
 def test_an_episode_that_changes_what_no_trial_did_is_played_by_mujoco():
     problem = problem_for("RareChange")
     ours, theirs = (
-        play(each, np.zeros(problem.dim), [1000, 1001, 1002])[0] for each in (problem, problem.judge)
+        evaluate(each, np.zeros(problem.dim), [1000, 1001, 1002])[0] for each in (problem, problem.reference)
     )
     assert ours[1] == theirs[1]
     np.testing.assert_allclose(ours["reward"], theirs["reward"], rtol=1e-5)
@@ -89,7 +90,7 @@ def test_what_cannot_be_traced_runs_in_mujoco_with_the_reason(task, note):
     problem = problem_for(task, {"problem.engine": "auto"})
     assert problem.engine == "gymnasium"
     assert re.search(note, problem.engine_note), problem.engine_note
-    assert not play(problem, np.zeros(problem.dim), [0])[0]["failed"].any()
+    assert not evaluate(problem, np.zeros(problem.dim), [0])[0]["failed"].any()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 import es_mpi
 from es_mpi.runs import build
-from tests.fixtures.judged import Bowl, Model
+from tests.fixtures.bowls import Bowl, Model
 from tests.support import FIXTURES, assert_same_run, cli, read
 
 SEARCH = {"search.method": "random-search", "search.directions": 16, "optimizer.step_size": 0.05}
@@ -97,34 +97,34 @@ def test_without_noise_the_best_is_the_best_call_and_costs_two_more():
     run.replay.verify()
 
 
-def test_the_judge_gives_the_score_and_takes_under_8_percent_of_a_long_run(on):
-    judge = Bowl(offset=-100, noise=0.5)
-    model = Model(judge, noise=0.5)
+def test_the_reference_gives_the_score_and_takes_under_8_percent_of_a_long_run(on):
+    reference = Bowl(offset=-100, noise=0.5)
+    model = Model(reference, noise=0.5)
     log = on(model, stop_generations=1500, search_directions=32, eval_every=10, optimizer_step_size=0.001)
-    assert log.best_score == pytest.approx(judge.mean(log.checkpoint.best.params), abs=0.4)
+    assert log.best_score == pytest.approx(reference.mean(log.checkpoint.best.params), abs=0.4)
     assert log.checkpoint.best.generation > 1000
-    assert 2 * 16 < judge.calls < 0.08 * model.calls / 40
-    assert read("out", "confirmations/episodes")[read("out", "confirmations/judged")].sum() == judge.calls
+    assert 2 * 16 < reference.calls < 0.08 * model.calls / 40
+    assert read("out", "confirmations/episodes")[read("out", "confirmations/judged")].sum() == reference.calls
 
 
 @pytest.mark.slow
-def test_a_run_that_the_judge_keeps_just_under_its_target_is_seldom_judged(on):
-    judge = Bowl(offset=-0.2, noise=0.2)
-    model = Model(judge, noise=0.2)
+def test_a_run_that_the_reference_keeps_just_under_its_target_is_seldom_judged(on):
+    reference = Bowl(offset=-0.2, noise=0.2)
+    model = Model(reference, noise=0.2)
     log = on(model, stop_reward=-0.1, stop_generations=2000, search_directions=64, eval_every=2)
     assert log.launches[-1]["reason"] == "stop.generations"
     assert (log.scores > -0.1).sum() > 500
-    assert judge.calls < 0.08 * model.calls / 40
+    assert reference.calls < 0.08 * model.calls / 40
 
 
-def test_a_target_that_the_judge_confirms_ends_the_run_at_once(on):
-    log = on(Model(judge := Bowl(offset=0.01)), stop_reward=-0.5)
+def test_a_target_that_the_reference_confirms_ends_the_run_at_once(on):
+    log = on(Model(reference := Bowl(offset=0.01)), stop_reward=-0.5)
     assert log.scores[-2] < -0.5 <= log.scores[-1]
     assert log.best_score == pytest.approx(log.scores[-1] + 0.01)
-    assert judge.calls == 16
+    assert reference.calls == 16
 
 
-def test_a_good_policy_that_came_while_the_judge_was_too_dear_is_not_lost(on):
+def test_a_good_policy_that_came_while_the_reference_was_too_dear_is_not_lost(on):
     # Steps of a fixed length reach the optimum, and then wander around it.
     wandering = {"search_method": "ars", "optimizer_step_size": 1.0, "stop_generations": 30}
     log = on(Model(Bowl(offset=5)), **wandering)
@@ -135,10 +135,10 @@ def test_a_good_policy_that_came_while_the_judge_was_too_dear_is_not_lost(on):
 
 @pytest.mark.slow
 def test_a_policy_that_only_the_model_prefers_does_not_replace_the_best(on):
-    judge = Bowl(centre=0.3)
-    log = on(Model(judge), stop_generations=900, search_directions=64, optimizer_step_size=0.001)
-    assert judge.mean(log.checkpoint.state.params) < log.best_score - 0.1
-    assert log.best_score == pytest.approx(judge.mean(log.checkpoint.best.params))
+    reference = Bowl(centre=0.3)
+    log = on(Model(reference), stop_generations=900, search_directions=64, optimizer_step_size=0.001)
+    assert reference.mean(log.checkpoint.state.params) < log.best_score - 0.1
+    assert log.best_score == pytest.approx(reference.mean(log.checkpoint.best.params))
 
 
 @pytest.mark.slow

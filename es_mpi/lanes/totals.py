@@ -1,4 +1,4 @@
-"""The rows of the port `ledger`, where the kernels and the driver keep the books of each lane's episode."""
+"""The rows of the port `totals`, where the kernels and the driver keep the books of each lane's episode."""
 
 LIMIT, OBSERVING, STEPS, RETURN, LOST, FAILED, TERMINATED, DONE, TERMS = range(9)
 """The driver sets the first two, and zeroes the others. LOST is what rounding took from RETURN. The sums
