@@ -98,6 +98,16 @@ class Parameter(Section):
     def _bounds(self) -> tuple[float, float]:
         return -math.inf if self.lower is None else self.lower, math.inf if self.upper is None else self.upper
 
+    def extremes(self) -> list[Value]:
+        """Values that take the most room when written: the bounds, and some of many digits between them."""
+        if self.choices:
+            return self.choices
+        lower, upper = self._bounds
+        bounds = [each for each in (lower, upper) if math.isfinite(each)]
+        within = [each * share for each in bounds for share in (1 / 3, 3 / math.pi, math.pi / 3, 1e-5 / 3)]
+        values = [each for each in (*bounds, *within) if lower <= each <= upper]
+        return [round(each) if self.integer else each for each in values]
+
     def axes(self, name: str) -> list[Axis]:
         """Each choice has a coordinate, and the highest wins: an index would put the choices in an order."""
         if self.choices:

@@ -2,10 +2,11 @@
 
 import os
 import shutil
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from es_mpi.config.fields import Settings
+from es_mpi.problems.inputs import KEPT_FROM, destination
 
 SCRIPTS = (".py", ".sh", ".bash", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".lua", ".tcl", ".awk", ".jar")
 
@@ -51,16 +52,26 @@ def _anchor_code(problem: Settings, policy: Any, folder: Path) -> None:
             problem["path"] = list(dict.fromkeys(_absolute(each, folder) for each in folders))
 
 
+def _template(path: str, folder: Path) -> str:
+    """One in a subfolder keeps it. One from elsewhere goes by its name."""
+    whole = _beside(path, folder)
+    if os.path.isabs(path):  # noqa: PTH117 (Path drops the mark)
+        return path if KEPT_FROM in path else whole
+    within = PurePath(os.path.relpath(whole, folder.resolve()))
+    keeps = len(within.parts) != 1 and ".." not in within.parts
+    return f"{folder.resolve()}{KEPT_FROM}{within}" if keeps else whole
+
+
 def _anchor_command(problem: Settings, folder: Path) -> None:
     """Programs and scripts get their whole path. Any other word may name a file that the program writes, and
     must stay within the call's own folder, even where an earlier run by hand has left its like here."""
-    templates, own = problem.get("templates"), {str(problem.get("result"))}
+    templates, own = problem.get("templates"), {PurePath(str(problem.get("result")))}
     if isinstance(templates, list) and all(isinstance(each, str) and each for each in templates):
-        problem["templates"] = [_beside(each, folder) for each in templates]
-        own |= {Path(each).name for each in templates}
+        problem["templates"] = [_template(each, folder) for each in templates]
+        own |= set(map(destination, problem["templates"]))
 
     def anchored(word: Any, first: bool) -> Any:
-        if not isinstance(word, str) or word.removeprefix("./") in own:
+        if not isinstance(word, str) or own & {PurePath(word), *PurePath(word).parents[:-1]}:
             return word
         path = _beside(word, folder)
         is_file = os.path.isfile(path)  # noqa: PTH113 (Path raises on a long word)

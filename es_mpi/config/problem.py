@@ -22,7 +22,7 @@ from es_mpi.config.parameters import Parameters, ParameterSpace
 
 _FOR_VECTORS = ("dim", "start", "lower", "upper", "scale")
 _FOR_FUNCTIONS = ("vectorized", "batch_size")
-_FOR_COMMANDS = ("templates", "result")
+_FOR_COMMANDS = ("templates", "result", "label")
 _FOR_ENVIRONMENTS = (
     "horizon",
     "training_horizon",
@@ -62,10 +62,8 @@ def _as_words(command: Any) -> Any:
 
 
 def _check_templates(paths: list[str]) -> list[str]:
-    names = [PurePath(path).name for path in paths]
-    for name in names:
-        if name in ("stdout.txt", "stderr.txt") or names.count(name) > 1 or "\0" in name:
-            raise ValueError(f"cannot hold {name!r:.60}: a call's folder has another file of that name")
+    if any("\0" in path for path in paths):
+        raise ValueError("cannot hold a NUL character")
     return paths
 
 
@@ -139,9 +137,13 @@ class ProblemSettings(Section):
     """In place of `function`: a program and its arguments, run with no shell in a fresh folder. `{name}` is a
     parameter's value. The relative path of a program or script is relative to the TOML file."""
     templates: Annotated[list[Name], AfterValidator(_check_templates)] = Field(default_factory=list)
-    """Files that are copied into the command's folder, with `{name}` filled in."""
+    """Files and folders that are copied into the command's folder, with `{name}` filled in. They keep their
+    path from the TOML file."""
     result: Annotated[Name, AfterValidator(_check_result)] | None = None
-    """The file whose last number is the command's value. By default, its standard output."""
+    """The file that holds the command's value. By default, its standard output."""
+    label: Name | None = None
+    """The command's value is the number that follows the last occurrence of this text. By default, it is the
+    last number."""
     parameters: Parameters | None = None
     """In place of `dim`, `start`, `lower`, `upper` and `scale`: a table for each name, with `lower`, `upper`,
     `start`, `log` and `integer`, or with `choices`. A bare value is fixed. The function then takes a dict."""

@@ -1,5 +1,6 @@
 """An external program as the function: `problem.command`."""
 
+import json
 import math
 import shutil
 import tempfile
@@ -7,13 +8,21 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from es_mpi.core import Episode, Floats, InputError
+import numpy as np
+
+from es_mpi.core import Constants, Episode, Floats, InputError
 from es_mpi.isolation.failures import Failures
-from es_mpi.isolation.program import Program, run
+from es_mpi.isolation.program import run
 from es_mpi.isolation.worker import CallError, Worker
 from es_mpi.problems.batches import Batch
 from es_mpi.problems.functions import Decode
+from es_mpi.problems.output import OutputError, Place, Reading
 from es_mpi.problems.problem import Problem
+from es_mpi.problems.program import Program, details
+from es_mpi.problems.templates import TooWideError
+
+PLACE = "place"
+"""The constant that says where the trial call's value stood."""
 
 
 class CommandProblem(Problem):
@@ -29,6 +38,7 @@ class CommandProblem(Problem):
         self.dim, self.files = len(start), program.files
         self.noisy = "seed" in program.names and "seed" not in decode(start)
         self._scratch, self._numbers = Path(tempfile.mkdtemp(prefix="es-mpi-")).absolute(), count()
+        self.place: Place | None = None
         self.folder = self._scratch / "none"
         """That of the latest call."""
         self._worker = Worker(lambda: None, tidy=partial(shutil.rmtree, self._scratch, ignore_errors=True))
@@ -36,30 +46,49 @@ class CommandProblem(Problem):
     def initial_params(self, seed: int) -> Floats:
         return self._start.copy()
 
-    def _call(self, params: Floats, seed: int, strict: bool = False) -> float:
+    @property
+    def constants(self) -> Constants:
+        return {PLACE: np.array(json.dumps(self.place._asdict()).encode())} if self.place else {}
+
+    def adopt(self, constants: Constants) -> None:
+        if PLACE in constants:
+            self.place = Place(**json.loads(constants[PLACE].item()))
+
+    def _call(self, params: Floats, seed: int) -> Reading:
         shutil.rmtree(self.folder, ignore_errors=True)
         self.folder = self._scratch / str(next(self._numbers))
-        words = self._program.prepare({"seed": seed} | self._decode(params), self.folder)
         try:
+            words = self._program.prepare({"seed": seed} | self._decode(params), self.folder)
             self._worker.call(partial(run, words, self.folder), self._timeout)
-            return self._program.read(self.folder, strict)
+            return self._program.read(self.folder, self.place)
+        except TooWideError as error:
+            failure = CallError(f"was not made: {error}")
+        except OutputError as error:
+            failure = CallError(str(error), details(self.folder))
         except CallError as error:
-            error.folder = self.folder
-            raise
+            failure = error
+        failure.folder = self.folder
+        raise failure
 
     def try_out(self, points: Floats) -> None:
-        """Refuses a command that gives a number at none of them. One failure may be mere bad luck."""
-        errors = []
+        """Learns where the value stands. Refuses a command that gives one at none of the points: one failure
+        may be mere bad luck."""
+        errors, self.place = [], None
         for params in points:
             try:
-                self._call(params, 0, strict=True)
-                return
+                reading = self._call(params, 0)
             except CallError as error:
                 errors.append(error)
+                continue
+            if isinstance(reading.result, float) and not math.isfinite(reading.result):
+                errors.append(CallError(f"wrote no finite number in {reading.where}", details(self.folder)))
+                continue
+            self.place, self.engine_note = reading.place, f"the trial call read {reading}"
+            return
         raise InputError(
             f"problem.command {errors[0].reason}\n{errors[0].details}".rstrip()
             + f"\nThat was at the start, and {len(points) - 1} points near it failed too. The command "
-            "runs in a fresh folder, which holds only problem.templates"
+            f"runs in a fresh folder, which holds only problem.templates. {self._program.rule}"
         )
 
     def rollout(
@@ -70,7 +99,8 @@ class CommandProblem(Problem):
         observation_stats: Floats | None = None,
         cap: int | None = None,
     ) -> Episode:
-        value = self._call(params, seed)
+        value = self._call(params, seed).result
+        assert isinstance(value, float)
         if self._failures.kept and math.isfinite(value):
             self._failures.kept.offer_best(value, self.folder)
         return Episode(value, 1, not math.isfinite(value))

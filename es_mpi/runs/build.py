@@ -92,7 +92,7 @@ def build_problem(config: Config, constants: Constants | None = None) -> Problem
     """
     settings = config.problem
     if settings.command:
-        return calls.build_command(settings, calls.failures(settings, skip=False))
+        return calls.build_command(settings, calls.failures(settings, skip=False), constants)
     if settings.function:
         return _build_function(config)
     from es_mpi.envs.episodes import GymnasiumProblem
@@ -112,7 +112,7 @@ def build_for_training(
     """As `build_problem`, but with `problem.on_error` and `problem.timeout` in force."""
     settings = config.problem
     if settings.command:
-        return calls.build_command(settings, failures)
+        return calls.build_command(settings, failures, constants)
     if not settings.isolated:
         return build_problem(config, constants)
     return calls.isolate(

@@ -9,12 +9,12 @@ import threadpoolctl
 
 from es_mpi.config.problem import ProblemSettings
 from es_mpi.config.schema import Config
-from es_mpi.core import Floats, InputError, seeds
+from es_mpi.core import Constants, Floats, InputError, seeds
 from es_mpi.parallel import launcher
 from es_mpi.isolation import isolated
 from es_mpi.isolation.failures import Failures
 from es_mpi.isolation.kept import KeptCalls
-from es_mpi.isolation.program import Program
+from es_mpi.problems.program import Program
 from es_mpi.isolation.commands import CommandProblem
 from es_mpi.problems.problem import Problem
 
@@ -47,24 +47,27 @@ def isolate(settings: ProblemSettings, build: Callable[[], Problem], failures: F
     return isolated.isolate(build_on_one_thread, settings.timeout, failures)
 
 
-def build_command(settings: ProblemSettings, failures: Failures) -> Problem:
+def build_command(settings: ProblemSettings, failures: Failures, constants: Constants | None) -> Problem:
     space = settings.space
     assert settings.command and space
     start = space.encode({})
-    program = Program(
-        settings.command, settings.templates, settings.result, {"seed": 0} | space.decode(start)
-    )
+    examples = {"seed": [0, 2**31 - 1]} | {
+        name: [value, *space.parameters[name].extremes()] for name, value in space.decode(start).items()
+    }
+    program = Program(settings.command, examples, settings.templates, settings.result, settings.label)
     if unused := [name for name in space.searched if name not in program.names]:
         raise InputError(
             f"the program would never see the parameter {unused[0]}: write {{{unused[0]}}} in "
             "problem.command, or in one of problem.templates"
         )
-    return CommandProblem(program, space.decode, start, settings.timeout, failures)
+    problem = CommandProblem(program, space.decode, start, settings.timeout, failures)
+    problem.adopt(constants or {})
+    return problem
 
 
 def try_out(config: Config, problem: Problem, start: Floats) -> None:
-    """Before a new run of a command: one call, or a few where the first fails."""
-    if isinstance(problem, CommandProblem) and (space := config.problem.space):
+    """For a command whose log does not say where its value stands: one call, or a few where that fails."""
+    if isinstance(problem, CommandProblem) and not problem.place and (space := config.problem.space):
         sizes = np.array([axis.size for axis in space.axes])
         noise = seeds.generator(config.seed, seeds.Stream.PROBE).standard_normal((TRIES - 1, len(start)))
         problem.try_out(np.vstack([start, start + 0.2 * sizes * noise]))

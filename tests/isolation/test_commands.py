@@ -14,6 +14,7 @@ from tests.support import assert_same_run, cli, contents, read
 
 SHORT = {"stop.generations": 2, "search.method": "ars", "search.directions": 3, "search.sigma": 0.3}
 X = "[problem.parameters]\nx = {lower = -1, upper = 1}\n"
+CASE = {"case/run": "#!/bin/sh\ncat case/system/in", "case/system/in": "{x}"}
 
 
 def write(problem, script="", parameters=X, **files):
@@ -21,6 +22,7 @@ def write(problem, script="", parameters=X, **files):
     home = Path("my model")
     home.mkdir(exist_ok=True)
     for name, text in {"sim": f"#!/bin/sh\n{script}", **files}.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_bytes(text if isinstance(text, bytes) else text.encode())
     (home / "sim").chmod(0o755)
     (home / "run.toml").write_text(f"[problem]\n{problem}\n{parameters}")
@@ -50,6 +52,14 @@ def scratch(tmp_path, monkeypatch):
         ('command = ["./run"]\ntemplates = ["run"]', "", {"run": "#!/bin/sh\nv={x}; echo ${v}"}),
         ('command = ["./sim", "{x}"]\nresult = "out/r"', "mkdir out; echo $1 | tr e D > out/r; echo 7", {}),
         ('command = ["./sim", "{x}", "log"]', "test ! -e $2 && echo $1 > $2 && cat $2", {"log": "mine"}),
+        ('command = ["./sim", "{x}"]\nlabel = "cost"', 'echo "cost = $1"; echo ngspice-39 done', {}),
+        (
+            'command = ["cat", "a/in", "b/in"]\ntemplates = ["a/in", "./b/in"]',
+            "",
+            {"a/in": "x ", "b/in": "{x}"},
+        ),
+        ('command = ["case/run"]\ntemplates = ["case/"]', "", CASE),
+        ('command = ["sh", "case/run"]\ntemplates = ["../my model/case"]', "", CASE),
     ],
 )
 def test_a_program_that_echoes_its_parameter_gives_it_back_to_the_bit(problem, script, files):
@@ -81,18 +91,24 @@ def test_values_reach_the_program_as_text_and_never_a_shell():
         ('command = ["./sim", "{X}"]', "", r"\{X\} is not one of problem.parameters \(did you mean x\?\)"),
         ('command = ["./sim"]\ntemplates = ["in"]', "", r"in, line 2: \{y\} is not one of"),
         ('command = ["./sim", "{x}"]\ntemplates = ["gone"]', "", "cannot read .*gone"),
-        ('command = ["./sim", "{x}"]\ntemplates = ["in", "a/in"]', "", "another file of that name"),
+        ('command = ["./sim", "{x}"]\ntemplates = ["sim", "../sim"]', "", "another file of that name"),
+        ('command = ["./sim", "{x}"]\ntemplates = ["."]', "", "name the files and folders within"),
+        ('command = ["./sim", "{x}"]\ntemplates = ["old"]\nresult = "old/r"', "", "wrote no old/r"),
+        ('command = ["./sim", "{x:5.3f}"]', "", "can be -1.000, which is wider than 5"),
+        ('command = ["./sim", "{x}"]', "echo $1; echo ngspice-39 done", r"(?s)of ngspice-39.*problem.label"),
+        ('command = ["./sim", "{x}"]\nlabel = "cost"', "echo $1", "wrote no 'cost'"),
+        ('command = ["./sim", "{x}"]', "echo cost NaN", "no finite number in the line 'cost NaN'"),
         ('command = ["./sim", "${x}"]', "", "never see the parameter x"),
         ('command = ["./sim", "{x}"]\nresult = "../r"', "", "within the call's own folder"),
         ('command = ["./sim", "{x}"]\nresult = "r"', "echo 1", "wrote no r"),
-        ('command = ["./sim", "{x}"]', "echo done", "wrote no number in its output\n  stdout: done"),
+        ('command = ["./sim", "{x}"]', "echo done", "wrote no number\n  stdout: done"),
         ('command = ["./sim", "{x}"]', "echo 0,25", "0,25, which may be one number or two"),
         ('command = ["./sim", "{x}"]', "echo 1; echo no licence >&2; exit 3", "status 3: no licence"),
         ('command = ["./windows", "{x}"]\ntemplates = ["windows"]', "", "no Windows line ends"),
     ],
 )
 def test_a_command_that_cannot_work_is_refused_before_the_run_starts(problem, script, message):
-    source = write(problem, script, **{"in": "{x}\n{y}", "windows": "#!/bin/sh\r\necho 1\r\n"})
+    source = write(problem, script, **{"in": "{x}\n{y}", "old/r": "1", "windows": "#!/bin/sh\r\necho 1\r\n"})
     with pytest.raises(es_mpi.InputError, match=message):
         es_mpi.train(source, "out")
     assert not Path("out").exists()
@@ -112,6 +128,28 @@ def test_failures_are_skipped_and_the_first_few_and_the_best_call_are_kept():
 
     assert "exited with status 9" in cli("replay", kept[1], status=1).stderr
     assert (kept[1] / "replay/mine").read_text() == (kept[1] / "files/mine").read_text()
+
+
+ODD = 'echo "case 1"; case $1 in -*) exit;; esac; echo "cost 1$1"'
+
+
+@pytest.mark.parametrize("ranks", [0, pytest.param(2, marks=[pytest.mark.launcher, pytest.mark.slow])])
+def test_a_value_counts_only_where_the_trials_stood_on_every_rank_and_after_a_resume(ranks):
+    source = write('command = ["./sim", "{x}"]\nminimize = true', ODD)
+    settings = SHORT | {"search.directions": 8, "search.step_size": 1e-6}
+    if ranks:
+        words = (f"{key}={value}" for key, value in settings.items())
+        said = cli("train", source, *words, "--out", "out", ranks=ranks).stdout
+        assert "the trial call read 10.0 from the line 'cost 10.0'" in said
+    else:
+        es_mpi.train(source, "out", settings)
+    run = es_mpi.train(source, "out", settings | {"stop.generations": 4})
+    assert read("out", "samples/failed").ravel().tolist() == [each["x"] < 0 for each in sampled(run)]
+    assert set(run.log.failure_reasons().values()) == {
+        "wrote no value where the trial call did: the line 'case 1' reads as 'case [#]', and the trial's as "
+        "'cost [#]'"
+    }
+    assert run.snapshot().reward >= 10
 
 
 def test_a_timeout_ends_the_whole_process_group_and_stop_says_how_to_go_on():
