@@ -11,16 +11,15 @@ from gymnasium.spaces import Space
 from es_mpi.config.coordinates import check_inside
 from es_mpi.config.schema import Config
 from es_mpi.core import Constants, Floats, InputError, moments
+from es_mpi.isolation.failures import Failures
+from es_mpi.isolation.isolated import IsolatedProblem
 from es_mpi.policies.network import Blueprint, Network
 from es_mpi.policies.own import own
 from es_mpi.policies.policy import KINDS, REFERENCE, Architecture
-from es_mpi.isolation.failures import Failures
 from es_mpi.problems.functions import FunctionProblem, VectorizedProblem
 from es_mpi.problems.importing import describe, import_callable
-from es_mpi.isolation.isolated import IsolatedProblem
 from es_mpi.problems.problem import Problem, Trial
-from es_mpi.runs import calls
-from es_mpi.runs import warm_start
+from es_mpi.runs import calls, warm_start
 
 
 def _own_network(config: Config, blueprint: Blueprint, logged: Constants) -> tuple[Network, Constants]:
@@ -134,9 +133,9 @@ def choose_engine(
         return problem
     if isinstance(problem, IsolatedProblem):  # its worker has chosen
         return problem.after_trial(is_new)
-    from es_mpi.runs import engines
     from es_mpi.envs import trial
     from es_mpi.envs.episodes import GymnasiumProblem
+    from es_mpi.runs import engines
 
     assert isinstance(problem, GymnasiumProblem)
     settings = config.problem

@@ -10,14 +10,15 @@ import threadpoolctl
 from es_mpi.config.problem import ProblemSettings
 from es_mpi.config.schema import Config
 from es_mpi.core import Constants, Floats, InputError, seeds
-from es_mpi.parallel import launcher
 from es_mpi.isolation import isolated
+from es_mpi.isolation.commands import CommandProblem
 from es_mpi.isolation.failures import Failures
 from es_mpi.isolation.kept import KeptCalls
-from es_mpi.problems.program import Program
-from es_mpi.isolation.commands import CommandProblem
+from es_mpi.parallel import launcher
 from es_mpi.problems.problem import Problem
+from es_mpi.problems.program import Program
 
+OnRoot = Callable[[Callable[[], Constants]], Constants]
 TRIES = 5
 SHOWN = 30
 """The most coordinates in a message."""
@@ -71,3 +72,14 @@ def try_out(config: Config, problem: Problem, start: Floats) -> None:
         sizes = np.array([axis.size for axis in space.axes])
         noise = seeds.generator(config.seed, seeds.Stream.PROBE).standard_normal((TRIES - 1, len(start)))
         problem.try_out(np.vstack([start, start + 0.2 * sizes * noise]))
+
+
+def share_place(config: Config, problem: Problem, params: Floats, on_root: OnRoot) -> None:
+    """Every rank then reads a command's value where rank 0's trial found it."""
+    if isinstance(problem, CommandProblem):
+
+        def place() -> Constants:
+            try_out(config, problem, params)
+            return problem.constants
+
+        problem.adopt(on_root(place))
