@@ -1,25 +1,26 @@
-"""One generation: ask, evaluate in batches, allreduce once, tell. `training/loop.py` repeats it."""
+"""One generation: ask, evaluate, allreduce, tell. `training/loop.py` repeats it, and so do the studies."""
 
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from es_mpi.config.schema import Config
-from es_mpi.core import RunError, Samples, State, seeds
-from es_mpi.isolation.failures import Failures
-from es_mpi.parallel.mpi import World
+from es_mpi.core import Episodes, Ints, RunError, Samples, State, seeds
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
 from es_mpi.problems.problem import Problem
+from es_mpi.runs.ranks import Ranks
 from es_mpi.search.advance import Goal, advance
 from es_mpi.search.results import Results
 from es_mpi.search.strategy import Strategy
-from es_mpi.storage.records import Checkpoint
-from es_mpi.supervision.finished_work import FinishedWork
-from es_mpi.supervision.stopping import StopRequest
-from es_mpi.supervision.watchdog import Watchdog
+from es_mpi.storage.records import Checkpoint, Scored
+
+
+class EverySampleFailed(RunError):
+    """On every rank. A resume must call them again: the licence server may be back."""
 
 
 @dataclass(frozen=True)
@@ -27,18 +28,27 @@ class Generation:
     config: Config
     strategy: Strategy
     problem: Problem
-    failures: Failures
     goal: Goal
-    world: World
-    stop: StopRequest
-    watchdog: Watchdog
-    finished: FinishedWork
     results: Results
-    clock_zero: float
-    """When the run would have begun, had it never been stopped."""
+    ranks: Ranks = field(default_factory=Ranks)
+
+    def run(
+        self,
+        checkpoint: Checkpoint,
+        beside: Sequence[Slots] = (),
+        review: Callable[[Slots], Checkpoint] | None = None,
+    ) -> tuple[Checkpoint, Samples, Slots]:
+        """`beside` is evaluated along with the population. `review` sees the results before the update: it
+        may choose a new best, or end the run by raising `Stop`."""
+        state, ranks, results = checkpoint.state, self.ranks, self.results
+        population = self.ask(checkpoint)  # lazy, and the same on every rank
+        work = [*beside, population]  # an evaluation is often the longest, so it goes first
+        ranks.evaluate(self.problem, state, work, results)  # each takes the batches that it can claim
+        ranks.allreduce(state, work, results)  # scalars; one writer per slot, so the sum is exact
+        checkpoint, samples = review(population) if review else checkpoint, results.samples()
+        return self.tell(checkpoint, samples, population.reasons), samples, population
 
     def ask(self, checkpoint: Checkpoint) -> Slots:
-        """The population: lazy, and the same on every rank."""
         state, results, settings = checkpoint.state, self.results, self.config.problem
         population = self.strategy.ask(state)
         results.seed_index = population.seed_index
@@ -54,66 +64,44 @@ class Generation:
             seed_index=population.sample_seed_index,
         )
 
+    def tell(self, checkpoint: Checkpoint, samples: Samples, skipped: dict[int, str]) -> Checkpoint:
+        """Pure, and the same on every rank. Where every sample was skipped, the run goes on only if some
+        call has worked and the method can."""
+        if len(skipped) < self.strategy.size:
+            return self._update(checkpoint, samples)
+        if checkpoint.best or not math.isnan(checkpoint.score):
+            with suppress(RunError):
+                return self._update(checkpoint, samples)
+        raise EverySampleFailed(
+            f"every one of the {len(skipped):,} samples of generation {checkpoint.state.generation + 1} "
+            f"failed. The first {skipped[0]}. To see it in full, resume with problem.on_error=stop"
+        )
+
+    def _update(self, checkpoint: Checkpoint, samples: Samples) -> Checkpoint:
+        episodes = samples.episodes
+        return replace(
+            checkpoint,
+            state=advance(self.strategy, checkpoint.state, samples, self.goal),  # replay calls it too
+            steps=checkpoint.steps + int(episodes["steps"].sum()),
+            failed=checkpoint.failed + int(np.count_nonzero(episodes["failed"])),
+            sample_steps=int(samples.perturbed["steps"].sum()) / samples.perturbed.size,
+            seconds=max(self.results.reports["clock"].tolist()),
+        )
+
     def evaluation(self, state: State) -> Slots:
         """The unperturbed parameters, on fresh seeds."""
         fresh = seeds.evaluation_seeds(self.config.seed, state.generation, self.config.eval.episodes)
         slots = Slots.scoring(state.params, from_moments(state.moments), fresh, self.results.evaluation)
         return replace(slots, metrics=[])
 
-    def evaluate(self, state: State, work: list[Slots]) -> int:
-        """Fill `results` on every rank. Returns the highest vote to stop: unless 0, they are incomplete."""
-        results, world, watchdog = self.results, self.world, self.watchdog
-
-        def evaluate_batches() -> None:
-            for slots, start, stop in self.finished.remaining(state, self._claim(work)):
-                watchdog.begin(slots.seed_index[start])
-                batch = self.failures.guard(self.problem.evaluate, slots, start, stop)
-                watchdog.end(sum(batch.episodes["steps"].tolist()))
-
-        results.words.fill(0)
-        began = time.perf_counter()
-        with world.alone():
-            try:
-                self.stop.run_unless_stopped(evaluate_batches)
-            finally:
-                self.finished.write(state)
-        now = time.perf_counter()
-        times = now - began, now - self.clock_zero, watchdog.expected
-        results.reports[world.rank] = (state.checksum() if world.size > 1 else 0, self.stop.vote, *times)
-        results.with_metrics[0] = bool(work and work[0].metrics)
-        world.allreduce(results.words)  # the only collective, but for metrics and the reasons of failures
-
-        checksums, votes, _, _, longest = zip(*results.reports.tolist(), strict=True)
-        watchdog.hear(max(longest))
-        if len(set(checksums)) > 1:
-            stray = next(rank for rank, checksum in enumerate(checksums) if checksum != checksums[0])
-            raise RunError(
-                f"the parameters on {world.name(stray)} differ from those on rank 0 after generation "
-                f"{state.generation}. All ranks need the same software and the same kind of CPU"
-            )
-        return max(votes)
-
-    def _claim(self, work: list[Slots]) -> Iterator[tuple[Slots, int, int]]:
-        """This rank's batches. They are numbered through the work, in its order."""
-        cuts = []
-        for slots in work:
-            size = self.problem.batch_size(len(slots), self.world.size, slots.evaluation)
-            cuts.append((slots, range(0, len(slots), size)))
-        for number in self.world.claim(sum(len(starts) for _, starts in cuts)):
-            for slots, starts in cuts:
-                if number < len(starts):
-                    yield slots, starts[number], min(starts[number] + starts.step, starts.stop)
-                    break
-                number -= len(starts)
-
-    def tell(self, checkpoint: Checkpoint, samples: Samples) -> Checkpoint:
-        """The same on every rank, the clock included: it is read from the reports."""
-        episodes = samples.episodes
-        return replace(
-            checkpoint,
-            state=advance(self.strategy, checkpoint.state, samples, self.goal),
-            steps=checkpoint.steps + int(episodes["steps"].sum()),
-            failed=checkpoint.failed + int(np.count_nonzero(episodes["failed"])),
-            sample_steps=int(samples.perturbed["steps"].sum()) / samples.perturbed.size,
-            seconds=max(self.results.reports["clock"].tolist()),
-        )
+    def score(self, state: State, problem: Problem, policies: Sequence[Scored], seeds: Ints) -> Episodes:
+        """Each policy on each seed, as policies × seeds. The generation's own results stay as they are."""
+        results = Results(self.strategy, len(policies) * len(seeds), 0, self.ranks.size)
+        episodes = results.evaluation.reshape(len(policies), len(seeds))
+        work = [
+            Slots.scoring(policy.params, from_moments(policy.moments), seeds, row)
+            for policy, row in zip(policies, episodes, strict=True)
+        ]
+        self.ranks.evaluate(problem, state, work, results)
+        self.ranks.allreduce(state, work, results)
+        return episodes

@@ -12,8 +12,8 @@ from es_mpi.analysis.wording import Words, printable
 from es_mpi.config.fields import Section
 from es_mpi.config.schema import flatten
 from es_mpi.config.search import OptimizerSettings, SearchSettings, with_method_defaults
+from es_mpi.runs.sweep import swept_keys
 from es_mpi.search.optimizers import OPTIMIZERS
-from es_mpi.training.sweep import swept_keys
 
 Flat = dict[str, Any]
 LONGEST_VALUE = 40

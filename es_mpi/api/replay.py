@@ -8,11 +8,11 @@ import numpy as np
 from es_mpi.config.compose import compose_strategy
 from es_mpi.config.schema import Config
 from es_mpi.core import RunError, Samples, State, score
+from es_mpi.runs.logs import check_noise
 from es_mpi.search.advance import Goal, advance, first_state
 from es_mpi.search.strategy import Strategy
 from es_mpi.storage.reader import Log
 from es_mpi.storage.records import Scored, read_episodes, reward_figures
-from es_mpi.training.resuming import check_noise
 
 
 def _agrees(logged: float, expected: float, size: float) -> bool:

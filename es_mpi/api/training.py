@@ -26,7 +26,7 @@ from es_mpi.problems.importing import provided
 from es_mpi.runs.progress import Callback, Launch, RunResult, idle_note
 from es_mpi.storage.records import Checkpoint
 from es_mpi.supervision.stopping import STOPPED_EARLY, Vote, reason_for
-from es_mpi.training.loop import launch
+from es_mpi.training.launching import launch
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Callable[..., Any]
 

@@ -8,7 +8,7 @@ from functools import partial
 from operator import methodcaller
 from typing import IO, Any, Self
 
-from es_mpi.core import Constants, Episode, Floats, InputError, RunError
+from es_mpi.core import Constants, Floats, InputError, RunError
 from es_mpi.isolation.failures import ADVICE, Failures
 from es_mpi.isolation.sources import keep_sources
 from es_mpi.isolation.worker import CallError, Worker
@@ -124,17 +124,6 @@ class IsolatedProblem(Problem):
         if (key := (slots, ranks, evaluation)) not in self._batch_sizes:
             self._batch_sizes[key] = self._ask(methodcaller("batch_size", *key))
         return self._batch_sizes[key]
-
-    def rollout(
-        self,
-        params: Floats,
-        normalizer: Floats,
-        seed: int,
-        observation_stats: Floats | None = None,
-        cap: int | None = None,
-    ) -> Episode:
-        assert observation_stats is None, "only `evaluate` brings them back"
-        return self._ask(methodcaller("rollout", params, normalizer, seed, None, cap), self._timeout)
 
     def evaluate(self, batch: Batch) -> None:
         self._failures.attempt(self._send, batch)

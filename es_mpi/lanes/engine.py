@@ -3,13 +3,13 @@
 import numba
 import numpy as np
 
-from es_mpi.core import Constants, Episode, Floats, Ints, moments
+from es_mpi.core import Constants, Floats, Ints, moments
 from es_mpi.envs.episodes import GymnasiumProblem
 from es_mpi.lanes import driver, totals
 from es_mpi.lanes.comparison import compare
 from es_mpi.lanes.stages import Stages
 from es_mpi.policies import traced
-from es_mpi.problems.batches import NO_STATS, Batch, Slots
+from es_mpi.problems.batches import NO_STATS, Batch
 from es_mpi.problems.problem import BATCH_FLOATS, Problem
 from es_mpi.simd.kernel import native_vector
 from es_mpi.tasks.task import Task, Unsupported
@@ -92,22 +92,6 @@ class LaneProblem(Problem):
 
     def batch_size(self, slots: int, ranks: int, evaluation: bool) -> int:
         return batch_size(slots, ranks, self.dim)
-
-    def rollout(
-        self,
-        params: Floats,
-        normalizer: Floats,
-        seed: int,
-        observation_stats: Floats | None = None,
-        cap: int | None = None,
-    ) -> Episode:
-        batch = Slots.scoring(params, normalizer, np.array([seed])).batch(0, 1)
-        batch.cap = cap
-        if observation_stats is not None and self.normalized:
-            batch.stats_row, batch.observation_stats = np.zeros(1, np.int64), observation_stats[None]
-        self.evaluate(batch)
-        reward, steps, failed = batch.episodes[0].item()
-        return Episode(reward, steps, bool(failed))
 
     def evaluate(self, batch: Batch) -> None:
         assert self.horizon

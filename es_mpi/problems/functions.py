@@ -157,17 +157,6 @@ class VectorizedProblem(FunctionProblem):
             )
         return values.ravel()
 
-    def rollout(
-        self,
-        params: Floats,
-        normalizer: Floats,
-        seed: int,
-        observation_stats: Floats | None = None,
-        cap: int | None = None,
-    ) -> Episode:
-        value = self.values(params[None], np.array([seed])).item()
-        return Episode(value, 1, not math.isfinite(value))
-
     def batch_size(self, slots: int, ranks: int, evaluation: bool) -> int:
         """Whatever the ranks: BLAS may round a row otherwise in a matrix of another height."""
         return self._batch_size

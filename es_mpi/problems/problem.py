@@ -24,8 +24,8 @@ class Trial(NamedTuple):
 
 
 class Problem(ABC):
-    """One that runs an episode at a time needs only `rollout`. One that is faster on many at once also has
-    its own `batch_size` and `evaluate`."""
+    """One that runs an episode at a time needs only `rollout`. One that is faster on many at once has its
+    own `batch_size` and `evaluate` in its place. Callers use `evaluate`."""
 
     engine: str
     """`simd`, `compiled`, `gymnasium` or `function`."""
@@ -62,7 +62,6 @@ class Problem(ABC):
     @abstractmethod
     def initial_params(self, seed: int) -> Floats: ...
 
-    @abstractmethod
     def rollout(
         self,
         params: Floats,
@@ -73,6 +72,7 @@ class Problem(ABC):
     ) -> Episode:
         """One episode of at most `cap` steps, or one call. `params` is the problem's to spoil. Observations
         are added to `observation_stats`, if given."""
+        raise NotImplementedError("a problem needs `rollout`, or its own `evaluate`")
 
     def batch_size(self, slots: int, ranks: int, evaluation: bool) -> int:
         """The same on every rank. If a batch's shape can change a result, it must not depend on `ranks`."""

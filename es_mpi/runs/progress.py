@@ -1,4 +1,4 @@
-"""What a run tells whoever watches it."""
+"""How far a run has come, and what it tells whoever watches it."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from es_mpi.config.schema import Config, StopSettings
 from es_mpi.search.estimators import ESTIMATORS
+from es_mpi.search.methods import UPDATES
 from es_mpi.storage.records import Checkpoint
 
 
@@ -94,3 +95,20 @@ def seconds_left(stop: StopSettings, earlier: Checkpoint, now: Checkpoint) -> fl
         if used > before
     ]
     return min(estimates, default=None)
+
+
+def rule_met(config: Config, checkpoint: Checkpoint) -> str | None:
+    stop = config.stop
+    if checkpoint.has_reached(stop.reward, config.problem.sense):
+        return "stop.reward"
+    if reason := UPDATES[config.search.update].stop_reason(checkpoint.state.strategy_state):
+        return reason
+    reached = {
+        "generations": checkpoint.state.generation,
+        "steps": checkpoint.steps,
+        "seconds": checkpoint.seconds,
+    }
+    for name, value in reached.items():
+        if (limit := getattr(stop, name)) is not None and value >= limit:
+            return f"stop.{name}"
+    return None

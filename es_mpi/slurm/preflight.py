@@ -3,7 +3,7 @@
 import math
 import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +13,16 @@ from es_mpi.config.schema import Config
 from es_mpi.core import InputError
 from es_mpi.isolation.worker import CallError
 from es_mpi.policies import normalizer
+from es_mpi.problems.batches import Slots
 from es_mpi.problems.importing import describe
 from es_mpi.runs import build, calls
 from es_mpi.runs.capacity import check_memory
+from es_mpi.runs.logs import open_own_log, without_lost_start
 from es_mpi.runs.progress import idle_note, samples_at_a_time
 from es_mpi.search.node import Alone, Fill
 from es_mpi.search.noise import Table
 from es_mpi.storage.reader import Log
 from es_mpi.storage.schema import LOG_NAME
-from es_mpi.training.resuming import open_own_log, without_lost_start
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class _Unfilled(Alone):
         return np.zeros(length, np.float32)
 
 
-def _run_one_episode(config: Config, log: Log | None) -> Trial:
+def _try_one_episode(config: Config, log: Log | None) -> Trial:
     config, failures = without_lost_start(config, log), calls.failures(config.problem)
     constants, began_on = (log.constants(), log.launches[0]["engine"]) if log else (None, None)
     with closing(build.build_for_training(config, constants, failures, began_on)) as plain:
@@ -47,12 +48,12 @@ def _run_one_episode(config: Config, log: Log | None) -> Trial:
         params, moments = log.start() if log else build.starting_point(config, problem)
         if config.problem.command and not log:  # finding the start has tried it out
             return Trial(problem.dim, problem.engine, time.perf_counter() - began)
-        frozen = normalizer.from_moments(moments)
+        slots = Slots.scoring(params, normalizer.from_moments(moments), np.zeros(1, np.int64))
         try:
             if config.problem.env:
-                problem.rollout(params.copy(), frozen, 0, None, 1)  # so that compiling is not timed
+                problem.evaluate_alone(replace(slots, cap=1))  # so that compiling is not timed
             began = time.perf_counter()
-            problem.rollout(params, frozen, 0, None, config.problem.training_horizon)
+            problem.evaluate_alone(replace(slots, cap=config.problem.training_horizon))
         except InputError:
             raise
         except CallError as error:
@@ -74,7 +75,7 @@ class Preflight:
     def check(self, config: Config, folder: Path) -> None:
         """Raises `InputError` for a run that could not start."""
         if (key := repr((config.problem, config.policy, config.warm_start))) not in self._trials:
-            self._trials[key] = _run_one_episode(config, open_own_log(folder / LOG_NAME, config))
+            self._trials[key] = _try_one_episode(config, open_own_log(folder / LOG_NAME, config))
         trial = self._trials[key]
         check_memory(config, trial.dim, 1)
         samples = compose_strategy(config, trial.dim, _Unfilled()).size

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from es_mpi.core import EPISODE, Episodes, Floats, Samples, State, moments, score
+from es_mpi.core import EPISODE, Episodes, Floats, Samples, State, moments
 from es_mpi.storage.confirmations import Confirmation, Purpose, Spent, read_confirmations
 
 Datasets = dict[str, Any]
@@ -87,24 +87,6 @@ class Checkpoint:
 
     def has_reached(self, target: float | None, sense: int) -> bool:
         return target is not None and self.best is not None and sense * self.best.reached >= sense * target
-
-    def with_evaluation(self, episodes: Episodes, sense: int) -> "Checkpoint":
-        steps, best, pending = int(episodes["steps"].sum()), self.best, self.pending
-        after = replace(
-            self,
-            evaluated=self.state.generation,
-            score=score(episodes, sense),
-            evaluation_steps=steps / len(episodes),
-            scoring_steps=self.scoring_steps + steps,
-        )
-        rivals = [sense * pending.reward] if pending else []
-        if best:
-            rivals.append(sense * (best.reward if math.isnan(best.to_beat) else best.to_beat))
-        if not sense * after.score > max(rivals, default=-math.inf):
-            return after
-        return (
-            replace(after, candidate=after.current()) if self.noisy else replace(after, best=after.current())
-        )
 
     def with_confirmation(self, row: Confirmation) -> "Checkpoint":
         spent = {**self.spent, row.purpose: Spent(self.spent[row.purpose].cost + row.cost, row.generation)}

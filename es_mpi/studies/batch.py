@@ -15,7 +15,7 @@ from es_mpi.runs.progress import Callback
 from es_mpi.studies import figures
 from es_mpi.studies.functions import Objective, bowl, racing
 from es_mpi.studies.lab import Choice, Lab, Numbers, step_sizes
-from es_mpi.training.loop import launch
+from es_mpi.training.launching import launch
 
 DIM = 64
 GAP_LEFT = 1e-3

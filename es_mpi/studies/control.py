@@ -15,12 +15,14 @@ from es_mpi.config.compose import compose_strategy
 from es_mpi.config.schema import Config
 from es_mpi.config.sources import read_overrides
 from es_mpi.core import State, moments, returns
+from es_mpi.generation import Generation
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
 from es_mpi.problems.problem import Problem
 from es_mpi.runs.build import build_problem, choose_engine, survival_bonus
-from es_mpi.search.advance import Goal, advance, first_state
+from es_mpi.search.advance import Goal, first_state
 from es_mpi.search.results import Results
+from es_mpi.storage.records import Checkpoint
 from es_mpi.studies.functions import KeepsLastTable
 from es_mpi.studies.lab import Choice, Contender, Lab, Numbers, Outcome
 
@@ -72,25 +74,12 @@ def evolve(task: Task, problem: Problem, settings: Choice, seed: int) -> Learnin
     config = task.config(settings, seed)
     strategy = compose_strategy(config, problem.dim, KeepsLastTable(seed))
     results, goal = Results(strategy, 0, problem.normalized, 1), Goal(1, survival_bonus(config, problem))
-    steps, state = 0, first_state(strategy, problem.initial_params(seed), moments.empty(problem.normalized))
+    generation = Generation(config, strategy, problem, goal, results)
+    start = problem.initial_params(seed), moments.empty(problem.normalized)
+    checkpoint = Checkpoint(first_state(strategy, *start))
     while True:
-        yield steps, state
-        population = strategy.ask(state)
-        results.words.fill(0)
-        results.seed_index = population.seed_index
-        slots = Slots(
-            points=population.points,
-            seeds=population.episode_seeds(1),
-            normalizer=from_moments(state.moments),
-            cap=None,
-            evaluation=False,
-            stats_row=results.stats_row,
-            observation_stats=results.observation_stats,
-            episodes=results.episodes,
-            seed_index=population.sample_seed_index,
-        )
-        steps += int(problem.evaluate_alone(slots)["steps"].sum())
-        state = advance(strategy, state, results.samples(), goal)
+        yield checkpoint.steps, checkpoint.state
+        checkpoint, *_ = generation.run(checkpoint)
 
 
 def at_marks(learning: Learning, marks: Sequence[int]) -> Iterator[State]:

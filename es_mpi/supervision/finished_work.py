@@ -107,9 +107,6 @@ class FinishedWork:
                 due = time.perf_counter() + self._interval
         self._unwritten.clear()
 
-    def discard(self) -> None:
-        journal.discard(self._folder)
-
     def _not_kept(self, state: State, batches: Iterable[Claimed]) -> Iterator[Claimed]:
         known: dict[int, dict[int, Kept]] = {}
         for slots, start, stop in batches:

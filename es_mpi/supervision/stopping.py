@@ -1,4 +1,4 @@
-"""Why a run ends: a stop rule is met, or something asks for an early stop."""
+"""How a run is ended: ranks vote, by a signal's number or a `Vote`, and then all raise `Stop`."""
 
 import os
 import signal
@@ -10,11 +10,8 @@ from enum import IntEnum
 from select import select
 from types import FrameType
 
-from es_mpi.config.schema import Config
 from es_mpi.parallel import launcher
 from es_mpi.parallel.launcher import STOP_SIGNALS
-from es_mpi.search.methods import UPDATES
-from es_mpi.storage.records import Checkpoint
 
 STOPPED_EARLY = 75
 """The exit status of a run that can be resumed."""
@@ -32,21 +29,11 @@ def reason_for(vote: int) -> str:
     return signal.Signals(vote).name if vote in STOP_SIGNALS else Vote(vote).name.lower()
 
 
-def rule_met(config: Config, checkpoint: Checkpoint) -> str | None:
-    stop = config.stop
-    if checkpoint.has_reached(stop.reward, config.problem.sense):
-        return "stop.reward"
-    if reason := UPDATES[config.search.update].stop_reason(checkpoint.state.strategy_state):
-        return reason
-    reached = {
-        "generations": checkpoint.state.generation,
-        "steps": checkpoint.steps,
-        "seconds": checkpoint.seconds,
-    }
-    for name, value in reached.items():
-        if (limit := getattr(stop, name)) is not None and value >= limit:
-            return f"stop.{name}"
-    return None
+class Stop(Exception):
+    """Ends the loop, on every rank at once. `finished`: a stop rule was met, and not a vote cast."""
+
+    def __init__(self, reason: str, finished: bool = False) -> None:
+        self.reason, self.finished = reason, finished
 
 
 class Deadline:

@@ -23,7 +23,7 @@ GRACE_SECONDS = 4.0
 """How long a rank waits for the loop, or for rank 0, before it ends the job itself."""
 
 
-class Stop(NamedTuple):
+class _Voted(NamedTuple):
     vote: int
 
 
@@ -121,7 +121,7 @@ class Supervisor:
         for message in self._world.mailbox.receive():
             if isinstance(message, Heartbeat):
                 watchdog.hear_heartbeat(message)
-            elif isinstance(message, Stop):
+            elif isinstance(message, _Voted):
                 stop.vote = stop.vote or message.vote
             else:
                 self.fail(*message)
@@ -141,7 +141,7 @@ class Supervisor:
         if self._stopping_for is None:
             self._stopping_for = 0.0
             for rank in range(1, world.size) if world.rank == 0 else (0,):
-                world.mailbox.send(rank, Stop(int(stop.vote)))
+                world.mailbox.send(rank, _Voted(int(stop.vote)))
         self._stopping_for += elapsed
         stop.interrupt()  # again and again: the user's code may swallow it
         grace = GRACE_SECONDS if world.rank == 0 else 3 * GRACE_SECONDS

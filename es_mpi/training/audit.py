@@ -8,7 +8,6 @@ import numpy as np
 from es_mpi.problems import fingerprint
 from es_mpi.runs.progress import RunResult
 from es_mpi.storage.records import Checkpoint
-from es_mpi.training import rounds
 from es_mpi.training.recorder import Recorder
 from es_mpi.training.startup import Session
 from es_mpi.training.unchanged import take_fingerprint
@@ -32,27 +31,22 @@ class Audit:
             inputs = fingerprint.without_outputs(self._session.inputs, now)
             self._recorder.label_launch({"inputs": json.dumps(inputs)})
 
-    def after_evaluation(self, checkpoint: Checkpoint) -> int:
-        """Plays some of its episodes again, on whichever ranks, to find state that outlasts a reset.
-        Returns the highest vote to stop."""
+    def after_evaluation(self, checkpoint: Checkpoint) -> None:
+        """Repeats some of its episodes, on whichever ranks, to find state that outlasts a reset."""
         generation, state = self._generation, checkpoint.state
         if not (self.repeatable and generation.config.problem.env):
-            return 0
-        problem, ranks, played = generation.problem, generation.world.size, generation.results.evaluation
-        at_once, longest = ranks * problem.batch_size(1, ranks, True), max(int(played["steps"].max()), 1)
+            return
+        problem, ranks, first = generation.problem, generation.ranks.size, generation.results.evaluation
+        at_once, longest = ranks * problem.batch_size(1, ranks, True), max(int(first["steps"].max()), 1)
         turns = int(SHARE * (checkpoint.steps - self._paid_until) / (at_once * longest))
-        if not (count := min(turns * at_once, len(played))):
-            return 0
+        if not (count := min(turns * at_once, len(first))):
+            return
         self._paid_until = checkpoint.steps
         seeds = generation.evaluation(state).seeds[:count, 0]
-        try:
-            (again,) = rounds.evaluate(generation, state, problem, [checkpoint.current()], seeds)
-        except rounds.Stopped as stopped:
-            return stopped.vote
-        sound = (played["failed"][:count] == 0) & (again["failed"] == 0)
-        if not np.array_equal(played[:count][sound], again[sound]):
+        (again,) = generation.score(state, problem, [checkpoint.current()], seeds)
+        sound = (first["failed"][:count] == 0) & (again["failed"] == 0)
+        if not np.array_equal(first[:count][sound], again[sound]):
             self._note_unrepeatable()
-        return 0
 
     def conclude(self, result: RunResult) -> RunResult:
         if result.checkpoint.noisy and not self._generation.problem.noisy:  # it has a generator of its own

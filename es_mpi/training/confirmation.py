@@ -1,4 +1,4 @@
-"""Confirms a best and a target on fresh seeds, so that no reported score was picked by luck.
+"""The one place that chooses the best. It confirms on fresh seeds, so no reported score was picked by luck.
 
 The highest of many noisy evaluations is too high, so an evaluation only makes a *candidate*. Now and then the
 candidate and the best are compared on the same fresh seeds. The problem's reference then scores the winner on
@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from es_mpi import core
 from es_mpi.config.schema import Config
 from es_mpi.core import Episodes, Floats, Ints, returns, seeds
 from es_mpi.problems.batches import Slots
@@ -63,6 +64,24 @@ class Estimate(NamedTuple):
 
     def clearly_reaches(self, level: float) -> bool:
         return self.mean - SURE * self.error >= level
+
+
+def with_evaluation(checkpoint: Checkpoint, episodes: Episodes, sense: int) -> Checkpoint:
+    """One that beats its rivals becomes the candidate or, without noise, the best."""
+    steps, best, pending = int(episodes["steps"].sum()), checkpoint.best, checkpoint.pending
+    after = replace(
+        checkpoint,
+        evaluated=checkpoint.state.generation,
+        score=core.score(episodes, sense),
+        evaluation_steps=steps / len(episodes),
+        scoring_steps=checkpoint.scoring_steps + steps,
+    )
+    rivals = [sense * pending.reward] if pending else []
+    if best:
+        rivals.append(sense * (best.reward if math.isnan(best.to_beat) else best.to_beat))
+    if not sense * after.score > max(rivals, default=-math.inf):
+        return after
+    return replace(after, candidate=after.current()) if after.noisy else replace(after, best=after.current())
 
 
 def with_best_sample(checkpoint: Checkpoint, population: Slots, sense: int) -> Checkpoint:

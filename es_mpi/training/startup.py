@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -22,6 +21,8 @@ from es_mpi.problems.fingerprint import Fingerprint
 from es_mpi.problems.problem import Problem
 from es_mpi.runs import build, calls
 from es_mpi.runs.capacity import check_memory
+from es_mpi.runs.logs import check_noise, open_own_log, without_lost_start
+from es_mpi.runs.progress import rule_met
 from es_mpi.search.advance import Goal, first_state
 from es_mpi.search.results import Results
 from es_mpi.search.strategy import Strategy
@@ -32,22 +33,18 @@ from es_mpi.storage.records import Checkpoint, moments_datasets
 from es_mpi.storage.schema import LOG_NAME
 from es_mpi.storage.writer import LogWriter
 from es_mpi.supervision.finished_work import FinishedWork
-from es_mpi.supervision.stopping import StopRequest, rule_met
+from es_mpi.supervision.ranks import SupervisedRanks
+from es_mpi.supervision.stopping import StopRequest
 from es_mpi.supervision.watchdog import Watchdog, least_seconds
 from es_mpi.training import machines, unchanged
 from es_mpi.training.recorder import Recorder
-from es_mpi.training.resuming import (
-    ResumeState,
-    check_noise,
-    open_own_log,
-    read_resume_state,
-    without_lost_start,
-)
+from es_mpi.training.resuming import ResumeState, read_resume_state
 
 
 @dataclass(frozen=True)
 class Session:
     generation: Generation
+    ranks: SupervisedRanks
     resume_state: ResumeState
     path: Path
     noise_hash: str
@@ -108,38 +105,29 @@ def prepare(config: Config, folder: Path, world: World, cleanup: ExitStack, keep
 
     resume_state = world.on_root(take_folder)
     horizon, repeats = problem.horizon, config.problem.episodes
-    stop, terms = (
-        StopRequest(),
-        (config.problem.on_error, config.problem.timeout, resume_state.failed_launches),
+    stop, settings = StopRequest(), config.problem
+    terms = settings.on_error, settings.timeout, resume_state.failed_launches
+    finished = FinishedWork(world, stop, path.parent, resume_state.finished, terms)
+    watchdog = Watchdog(
+        world, least, horizon and horizon * repeats, resume_state.patience, settings.timeout > 0
     )
-    generation = Generation(
-        config,
-        strategy,
-        problem,
-        failures,
-        # A sample's reward is a mean over its episodes, and its steps are their sum.
-        Goal(config.problem.sense, build.survival_bonus(config, problem) / repeats),
-        world,
-        stop,
-        Watchdog(
-            world, least, horizon and horizon * repeats, resume_state.patience, config.problem.timeout > 0
-        ),
-        FinishedWork(world, stop, path.parent, resume_state.finished, terms),
-        Results(strategy, config.eval.episodes, problem.normalized, world.size),
-        clock_zero=time.perf_counter() - resume_state.checkpoint.seconds,
-    )
+    ranks = SupervisedRanks(world, stop, watchdog, failures, finished, resume_state.checkpoint.seconds)
+    # A sample's reward is a mean over its episodes, and its steps are their sum.
+    goal = Goal(settings.sense, build.survival_bonus(config, problem) / repeats)
+    results = Results(strategy, config.eval.episodes, problem.normalized, world.size)
+    generation = Generation(config, strategy, problem, goal, results, ranks)
     verdict = world.on_root(
-        lambda: unchanged.check_unchanged(generation, log) if keep_log else unchanged.Verdict({})
+        lambda: unchanged.check_unchanged(generation, ranks, log) if keep_log else unchanged.Verdict({})
     )
     if not verdict.keeps_journal:
         world.on_root(lambda: journal.discard(path.parent))
-        generation.finished.forget()
+        finished.forget()
         resume_state = replace(resume_state, finished=())
     repeatable = resume_state.repeatable and verdict.same_bits and all(world.gather(problem.trial.repeatable))
     if repeatable and not (resume_state.closed and rule_met(config, resume_state.checkpoint)):
         with failures.unkept():
             repeatable = machines.ranks_agree(problem, resume_state.checkpoint.state.params, world)
-    return Session(generation, resume_state, path, noise_hash, repeatable, verdict.inputs, check_held)
+    return Session(generation, ranks, resume_state, path, noise_hash, repeatable, verdict.inputs, check_held)
 
 
 def _describe_run(session: Session, writer: LogWriter) -> None:
@@ -155,19 +143,19 @@ def _describe_launch(session: Session, cpus: list[str]) -> dict[str, Any]:
     generation = session.generation
     versions = [f"{name} {version}" for name, version in machines.versions().items()]
     return {
-        "ranks": generation.world.size,
+        "ranks": session.ranks.world.size,
         "engine": generation.problem.engine,
         "cpu": "; ".join(dict.fromkeys(cpus)),
         "inputs": json.dumps(session.inputs),
         "job_id": os.environ.get("SLURM_JOB_ID", ""),
-        "versions": ", ".join([*versions, generation.world.library()]),
+        "versions": ", ".join([*versions, session.ranks.world.library()]),
     }
 
 
 def open_record(session: Session, cleanup: ExitStack) -> Recorder | None:
     """Save the start of the launch. Only rank 0 gets a recorder."""
     generation, resume_state = session.generation, session.resume_state
-    cpus = generation.world.gather(machines.cpu())
+    cpus = session.ranks.world.gather(machines.cpu())
 
     def open_on_root() -> Recorder | None:
         if session.check_held is None:
@@ -179,9 +167,9 @@ def open_record(session: Session, cleanup: ExitStack) -> Recorder | None:
             _describe_run(session, writer)
         recorder = Recorder(writer, resume_state.checkpoint, generation.results, resume_state.launches)
         try:
-            recorder.open(generation.world.hosts, _describe_launch(session, cpus))
+            recorder.open(session.ranks.world.hosts, _describe_launch(session, cpus))
         except RunError as error:
             raise InputError(str(error)) from None
         return recorder
 
-    return generation.world.agree(open_on_root)
+    return session.ranks.world.agree(open_on_root)

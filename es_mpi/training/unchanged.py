@@ -23,6 +23,7 @@ from es_mpi.problems.problem import Problem
 from es_mpi.search.advance import first_state
 from es_mpi.storage.reader import Log, Outline
 from es_mpi.storage.records import Checkpoint, read_episodes
+from es_mpi.supervision.ranks import SupervisedRanks
 from es_mpi.training.confirmation import ROUNDING, Estimate
 from es_mpi.training.machines import same_platform
 
@@ -101,11 +102,13 @@ def _witnesses(generation: Generation, log: Log) -> Iterator[Witness]:
         yield Witness(first, next(log.samples(0, 1)).episodes, "its first sample")
 
 
-def _witness_in_journal(generation: Generation, checkpoint: Checkpoint) -> Witness | None:
+def _witness_in_journal(
+    generation: Generation, ranks: SupervisedRanks, checkpoint: Checkpoint
+) -> Witness | None:
     slots = generation.ask(checkpoint)
     logged = np.zeros(len(slots), EPISODE)
     logged["failed"] = True
-    for slot, episode in generation.finished.kept(checkpoint.state, slots).items():
+    for slot, episode in ranks.finished.kept(checkpoint.state, slots).items():
         logged[slot] = episode
     size = generation.problem.batch_size(len(slots), 1, False)
     start = int(logged["failed"].argmin()) // size * size
@@ -132,7 +135,9 @@ class _Check:
 
     def differ(self, old: Episodes, new: Episodes) -> bool:
         """A call that fails now says nothing where such calls are skipped."""
-        known = (old["failed"] == 0) & ~((new["failed"] != 0) & self._generation.failures.skip)
+        known = (old["failed"] == 0) & ~(
+            (new["failed"] != 0) & (self._generation.config.problem.on_error == "skip")
+        )
         close = np.isclose(new["reward"], old["reward"], rtol=ROUNDING, atol=self._negligible)
         return not (close & (new["failed"] == 0))[known].all()
 
@@ -171,7 +176,7 @@ def _refusal(log: Log, check: _Check, new: Episodes, changed: list[str]) -> Inpu
     )
 
 
-def check_unchanged(generation: Generation, log: Log | None) -> Verdict:
+def check_unchanged(generation: Generation, ranks: SupervisedRanks, log: Log | None) -> Verdict:
     """For rank 0 alone. Raises `InputError` if the logged values are stale."""
     config, problem = generation.config, generation.problem
     if log is None:
@@ -183,11 +188,11 @@ def check_unchanged(generation: Generation, log: Log | None) -> Verdict:
         return Verdict(logged)
 
     sound = (each for each in _witnesses(generation, log) if not each.logged["failed"][0])
-    if (witness := next(sound, None) or _witness_in_journal(generation, log.checkpoint)) is None:
+    if (witness := next(sound, None) or _witness_in_journal(generation, ranks, log.checkpoint)) is None:
         return Verdict(before, keeps_journal=not changed)
     check = _Check(generation, log, witness)
     try:
-        with generation.failures.unkept():
+        with ranks.failures.unkept():
             new = check.repeat()
             stale = check.differ(check.logged, new) and _is_stale(
                 check, new, config, log, exact, bool(changed)

@@ -7,7 +7,7 @@ import psutil
 
 from es_mpi.config.resolve import resolve
 from es_mpi.runs.progress import Callback
-from es_mpi.training.loop import launch
+from es_mpi.training.launching import launch
 
 FIRST, LAST = 3, 23
 """The parameters are broadcast once, before the first generation."""

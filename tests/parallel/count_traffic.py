@@ -10,7 +10,7 @@ from mpi4py import MPI
 
 from es_mpi.config.resolve import resolve
 from es_mpi.runs.progress import Callback
-from es_mpi.training.loop import launch
+from es_mpi.training.launching import launch
 
 
 class Spy(Callback):

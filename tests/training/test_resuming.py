@@ -15,7 +15,7 @@ from es_mpi import presets
 from es_mpi.config.resolve import resolve
 from es_mpi.config.schema import flatten
 from es_mpi.training import machines, unchanged
-from es_mpi.training.sweep import unfinished_runs
+from es_mpi.training.unfinished import unfinished_runs
 from tests.support import FIXTURES, assert_same_run, contents, read
 
 FEW = {"problem.dim": 2, "search.method": "random-search", "search.directions": 2, "stop.generations": 3}

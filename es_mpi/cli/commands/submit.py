@@ -28,12 +28,13 @@ def command(
     script and its output are kept in DIR. Options after -- go to sbatch.
     """
     from es_mpi.config.sources import parse_assignments
+    from es_mpi.runs.sweep import expand
     from es_mpi.slurm.client import seconds_in
     from es_mpi.slurm.plugins import choose_type
     from es_mpi.slurm.preflight import Preflight
     from es_mpi.slurm.script import Script
     from es_mpi.slurm.submit import queue
-    from es_mpi.training.sweep import expand, unfinished_runs
+    from es_mpi.training.unfinished import unfinished_runs
 
     folder, runs = Path(out).resolve(), expand(sweep, parse_assignments(settings))
     preflight = Preflight(ranks, seconds_in(time))

@@ -20,7 +20,8 @@ def _sweep(
         raise click.UsageError("--sweep starts each run's ranks itself. Run it without mpirun or srun.")
     from es_mpi.cli.workstation import train_sweep
     from es_mpi.config.sources import parse_assignments
-    from es_mpi.training.sweep import expand, unfinished_runs
+    from es_mpi.runs.sweep import expand
+    from es_mpi.training.unfinished import unfinished_runs
 
     runs = expand(sweep, parse_assignments(settings))
     configs = unfinished_runs(source, runs, Path(out))
@@ -71,7 +72,7 @@ def command(
     from es_mpi.config.resolve import resolve
     from es_mpi.config.sources import parse_assignments
     from es_mpi.supervision.stopping import STOPPED_EARLY
-    from es_mpi.training.loop import launch
+    from es_mpi.training.launching import launch
 
     drop_unwritable_output()
     gc.freeze()

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from es_mpi.core import InputError
-from es_mpi.training.sweep import expand, folder_name, split_values
+from es_mpi.runs.sweep import expand, folder_name, split_values
 
 TEXT = st.text(st.characters(codec="ascii", exclude_categories=["Cc"]), min_size=1)
 VALUES = st.recursive(st.integers(-99, 99) | st.booleans() | TEXT, st.lists, max_leaves=4)

@@ -5,18 +5,12 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from es_mpi.config.resolve import resolve
-from es_mpi.config.schema import Config
 from es_mpi.config.sources import parse_value
 from es_mpi.core import InputError
-from es_mpi.storage.lock import in_use
-from es_mpi.storage.schema import LOG_NAME
-from es_mpi.training.resuming import has_finished, open_own_log
 
 MAX_RUNS = 1000
 """The largest array that SLURM accepts by default."""
@@ -75,34 +69,3 @@ def expand(sweeps: Sequence[str], overrides: Mapping[str, Any]) -> dict[str, dic
             raise InputError(f"the sweep has {name} twice")
         runs[name] = {**overrides, **swept}
     return runs
-
-
-def _has_finished(config: Config, folder: Path) -> bool:
-    log = open_own_log(folder / LOG_NAME, config)
-    if in_use(folder):
-        raise InputError(f"another job is training in {folder}. Wait for it, or choose another --out")
-    return bool(log and has_finished(config, log))
-
-
-def unfinished_runs(
-    source: str,
-    runs: Mapping[str, Mapping[str, Any]],
-    folder: Path,
-    check: Callable[[Config, Path], object] = lambda config, folder: None,
-) -> dict[str, Config]:
-    """The settings of the runs that are still to train, by the name of their folder within `folder`.
-
-    `check` may refuse one, by raising `InputError`.
-    """
-    configs, name = {}, ""
-    try:
-        for name, overrides in runs.items():  # all settings first: they are the quickest to refuse
-            configs[name] = resolve(source, overrides, folder / name)
-        for name in runs:
-            if _has_finished(configs[name], folder / name):
-                del configs[name]
-            else:
-                check(configs[name], folder / name)
-    except InputError as error:
-        raise InputError(f"{name}: {error}" if name else str(error)) from None
-    return configs

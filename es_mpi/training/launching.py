@@ -1,0 +1,116 @@
+"""One launch: start-up, the supervised loop, and the record of how it ended."""
+
+import traceback
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from es_mpi.config.schema import Config
+from es_mpi.core import InputError, RunError
+from es_mpi.generation import EverySampleFailed
+from es_mpi.parallel import mpi
+from es_mpi.runs.progress import Callback, Launch, RunResult, rule_met
+from es_mpi.storage import journal
+from es_mpi.supervision.stopping import Vote, reason_for
+from es_mpi.supervision.supervisor import Supervisor
+from es_mpi.training.containment import Containment
+from es_mpi.training.loop import Loop
+from es_mpi.training.recorder import Recorder
+from es_mpi.training.startup import Session, open_record, prepare
+
+
+def _check_result(result: RunResult, session: Session, supervisor: Supervisor) -> None:
+    """Some early stops must not pass for resumable ones, or the job would requeue for ever."""
+    world, deadline, start = session.ranks.world, supervisor.deadline, session.resume_state
+    if supervisor.hang and result.reason == reason_for(Vote.HUNG):
+        raise RunError(f"{world.name(supervisor.hang.rank)}: {supervisor.hang.message}")
+    if (
+        result.reason == reason_for(Vote.DEADLINE)
+        and deadline.had_most_of_the_job
+        and result.checkpoint.state.generation == start.checkpoint.state.generation
+        and journal.count(journal.read(session.path.parent)) <= journal.count(start.finished)
+    ):
+        raise RunError(
+            f"one evaluation does not fit in the job's time limit ({deadline.seconds:,.0f} s were left). "
+            "Ask for more time, or cut long ones short with problem.timeout and problem.on_error=skip"
+        )
+
+
+def _supervised_loop(
+    session: Session,
+    recorder: Recorder | None,
+    callback: Callback,
+    containment: Containment,
+    may_exit: bool,
+) -> RunResult:
+    ranks, world = session.ranks, session.ranks.world
+    with Supervisor(world, ranks.stop, ranks.watchdog, recorder, may_exit) as supervisor:
+        containment.watch(supervisor, ranks.failures)
+        try:
+            result = Loop(session, recorder, callback).run()
+        except BaseException as error:
+            containment.end_children()
+            if world.size > 1 and not isinstance(error, InputError | RunError):  # every rank has those
+                own = isinstance(error, mpi.OwnError)
+                supervisor.fail(world.rank, str(error) if own else f"\n{traceback.format_exc().rstrip()}")
+            raise
+    if not result.finished and result.reason != reason_for(Vote.CALLBACK):
+        containment.end_children()
+    world.on_root(lambda: _check_result(result, session, supervisor))
+    return result
+
+
+def launch(
+    read_config: Callable[[], Config],
+    folder: Path,
+    callback: Callback,
+    comm: Any = None,
+    may_exit: bool = False,
+    keep_log: bool = True,
+) -> RunResult:
+    """Train until a stop rule or a signal. Every rank calls this, and gets the same result or error.
+
+    `may_exit` lets a lone process be ended when native code keeps it from stopping. Without `keep_log`,
+    the folder is only for scratch.
+    """
+    with mpi.join(comm) as world, ExitStack() as cleanup:
+        config = world.agree(read_config)
+        containment = cleanup.enter_context(Containment(config.problem, world))
+        with containment.starting():
+            session = prepare(config, folder, world, cleanup, keep_log)
+        generation, start = session.generation, session.resume_state.checkpoint
+        callback = callback if world.rank == 0 else Callback()
+        cleanup.enter_context(session.ranks.stop.listening())
+
+        rule = rule_met(config, start)
+        done = RunResult(True, rule, start) if rule and session.resume_state.closed else None
+        recorder = open_record(session, cleanup) if keep_log and not done else None
+        problem = generation.problem
+        callback.started(
+            Launch(
+                config,
+                session.path,
+                world.size,
+                problem.engine,
+                problem.engine_note,
+                session.repeatable,
+                start,
+            )
+        )
+        try:
+            result = done or _supervised_loop(session, recorder, callback, containment, may_exit)
+        except Exception as error:
+            if recorder:
+                plain = isinstance(error, InputError | RunError)
+                with suppress(RunError):
+                    recorder.close("failed", str(error) if plain else f"{type(error).__name__}: {error}")
+                if isinstance(error, EverySampleFailed):
+                    journal.discard(session.path.parent)
+            raise
+        status = "finished" if result.finished else "stopped"
+        world.agree(lambda: recorder.close(status, result.reason) if recorder else None)
+        if recorder and result.finished:
+            journal.discard(session.path.parent)
+        callback.ended(result)
+        return result
