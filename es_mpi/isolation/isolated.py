@@ -34,12 +34,6 @@ def _facts(problem: Problem) -> dict[str, Any]:
     return facts | {"has_reference": problem.reference is not problem}
 
 
-def _trial(is_new: bool, problem: Any) -> Trial:
-    from es_mpi.envs import trial
-
-    return trial.check(problem, is_new)
-
-
 def _evaluate(batch: Batch, problem: Problem) -> Batch:
     problem.evaluate(batch)
     return replace(batch, params=NO_STATS)
@@ -86,13 +80,11 @@ class IsolatedProblem(Problem):
         )
         self._batch_sizes: dict[tuple[int, int, bool], int] = {}
 
-    def after_trial(self, is_new: bool) -> Self:
+    def after_trial(self, check: Callable[[Any], Trial]) -> Self:
         """The trial's episodes may fail like any other, and a run that skips those goes without it."""
         if self._reference.engine == "gymnasium":
             try:
-                self.trial = self._reference._ask(
-                    partial(_trial, is_new), self._timeout and 5 * self._timeout + 10
-                )
+                self.trial = self._reference._ask(check, self._timeout and 5 * self._timeout + 10)
             except CallError as error:
                 if not self._failures.skip:
                     raise RunError(f"in the trial before training, {error}\n  {ADVICE}") from None

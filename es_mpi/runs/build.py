@@ -131,13 +131,14 @@ def choose_engine(
     """
     if config.problem.env is None:
         return problem
-    if isinstance(problem, IsolatedProblem):  # its worker has chosen
-        return problem.after_trial(is_new)
     from es_mpi.envs import trial
     from es_mpi.envs.episodes import GymnasiumProblem
+
+    if isinstance(problem, IsolatedProblem):  # its worker has chosen
+        return problem.after_trial(partial(trial.check, is_new=is_new))
+    assert isinstance(problem, GymnasiumProblem)
     from es_mpi.runs import engines
 
-    assert isinstance(problem, GymnasiumProblem)
     settings = config.problem
     engine = began_on or settings.engine
     try_out = partial(trial.check, problem, is_new) if tried else Trial

@@ -104,6 +104,8 @@ def prepare(config: Config, folder: Path, world: World, cleanup: ExitStack, keep
         return read_resume_state(log, config, problem)
 
     resume_state = world.on_root(take_folder)
+    with failures.unkept():
+        calls.share_place(config, problem, resume_state.checkpoint.state.params, world.on_root)
     horizon, repeats = problem.horizon, config.problem.episodes
     stop, settings = StopRequest(), config.problem
     terms = settings.on_error, settings.timeout, resume_state.failed_launches
