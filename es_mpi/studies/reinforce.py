@@ -53,6 +53,6 @@ def learn(task: Task, problem: Problem, settings: Choice, seed: int) -> Learning
         ascent = gradient(batch, normalizer, noise, settings["discount"], bias)
         stepped = adam.step(state.params, ascent, state.strategy_state, settings["step_size"], generation)
         seen = batch.observations[batch.taken][:, : problem.normalized]
-        batch = moments.pack(len(seen), seen.mean(axis=0), len(seen) * seen.var(axis=0))
+        stats = moments.pack(len(seen), seen.mean(axis=0), len(seen) * seen.var(axis=0))
         steps += len(seen)
-        state = State(generation + 1, *stepped, moments.merge(state.moments, batch[None]))
+        state = State(generation + 1, *stepped, moments.merge(state.moments, stats[None]))
