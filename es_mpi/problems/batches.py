@@ -1,5 +1,6 @@
 """The work that ranks share out: slots, each of which is one set of parameters with its episode seeds."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -38,6 +39,10 @@ class Batch:
     """Why a slot was skipped, by its number."""
     metrics: list[Part] | None = None
     """None unless they are wanted."""
+    training_steps: float = math.inf
+    """The run's, when this generation began: for a task's curriculum. Infinite unless these are samples."""
+    fallback_steps: int = 0
+    """Of the steps in `episodes`, those that a fast engine left to the real environment."""
 
     def report_metrics(self, columns: Mapping[str, Any]) -> None:
         """By name, a value for each of the k slots."""
@@ -85,6 +90,7 @@ class Slots:
     """Of each slot, to name it in a message."""
     reasons: dict[int, str] = field(default_factory=dict)
     metrics: list[Part] | None = None
+    training_steps: float = math.inf
 
     @classmethod
     def scoring(
@@ -121,4 +127,5 @@ class Slots:
             start,
             self.reasons,
             self.metrics,
+            self.training_steps,
         )
