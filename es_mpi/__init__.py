@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from es_mpi.core import InputError, RunError
     from es_mpi.tasks.mujoco_task import MujocoTask
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "AskTell",
     "InputError",

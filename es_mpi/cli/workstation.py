@@ -23,6 +23,8 @@ from es_mpi.config.schema import Config
 from es_mpi.core import InputError
 from es_mpi.parallel.launcher import STOP_SIGNALS, usable_cores
 from es_mpi.runs.build import build_problem
+from es_mpi.runs.logs import has_finished, open_own_log
+from es_mpi.storage.schema import LOG_NAME
 from es_mpi.supervision.stopping import STOPPED_EARLY
 
 OUTPUT_NAME = "train.out"
@@ -55,6 +57,11 @@ def _require_a_problem(configs: Mapping[str, Config]) -> None:
             except InputError as error:
                 refusals[key] = error
     raise next(iter(refusals.values()))
+
+
+def _has_finished(config: Config, folder: Path) -> bool:
+    log = open_own_log(folder / LOG_NAME, config)
+    return bool(log and has_finished(config, log))
 
 
 def _start(config: Config, folder: Path, ranks: int, settings: Path) -> "subprocess.Popen[bytes]":
@@ -119,12 +126,12 @@ def _outcome(folder: Path, status: int) -> str:
             f", best {wording.score(row.best)}" for row in rows if row.best is not None
         )
     why = f"signal {-status}" if status < 0 else f"exit status {status}"
-    if rows and rows[0].state == "failed" and rows[0].reason != DIED:
-        why = rows[0].reason
-    elif status == 2:
+    if status == 2:
         with suppress(OSError):
             why = (folder / OUTPUT_NAME).read_text("utf-8", "replace").rpartition("error: ")[2].strip()
-    return wording.printable(f"failed: {why:.300}. See {folder / OUTPUT_NAME}")
+    elif rows and rows[0].state == "failed" and rows[0].reason != DIED:
+        why = rows[0].reason
+    return wording.printable(f"failed: {why:.600}. See {folder / OUTPUT_NAME}")
 
 
 def train_sweep(configs: Mapping[str, Config], folder: Path, ranks: int | None, cores: int | None) -> int:
@@ -133,10 +140,15 @@ def train_sweep(configs: Mapping[str, Config], folder: Path, ranks: int | None, 
     cores = cores or usable_cores()
     if ranks and ranks > 1:
         mpiexec_words(ranks)  # for its refusal
-    shares = (
-        [ranks or 1] * len(configs) if ranks or not find_mpiexec() else ranks_per_run(len(configs), cores)
-    )
-    click.echo(f"training {wording.plural(len(configs), 'run')} on {wording.plural(cores, 'core')}")
+    # A finished run is started too, to check that its problem has not changed. One rank does that.
+    done = [name for name, config in configs.items() if _has_finished(config, folder / name)]
+    if done:
+        click.echo(f"{len(done):,} of the {len(configs):,} runs have finished")
+    if left := len(configs) - len(done):
+        click.echo(f"training {wording.plural(left, 'run')} on {wording.plural(cores, 'core')}")
+    shares = [1] * len(done)
+    shares += [ranks or 1] * left if ranks or not find_mpiexec() else ranks_per_run(left, cores)
+    configs = {name: configs[name] for name in done} | dict(configs)
     statuses = []
     for name, status in _train_all(configs, folder, shares, cores):
         statuses.append(status)

@@ -35,7 +35,7 @@ class CommandProblem(Problem):
     ) -> None:
         self._program, self._decode, self._start = program, decode, start
         self._timeout, self._failures = timeout, failures
-        self.dim, self.files = len(start), program.files
+        self.dim = len(start)
         self.noisy = "seed" in program.names and "seed" not in decode(start)
         self._scratch, self._numbers = Path(tempfile.mkdtemp(prefix="es-mpi-")).absolute(), count()
         self.place: Place | None = None

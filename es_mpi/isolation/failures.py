@@ -12,11 +12,10 @@ from shlex import quote
 import numpy as np
 
 from es_mpi.core import EPISODE, Floats, InputError, RunError
-from es_mpi.isolation.kept import KeptCalls
+from es_mpi.isolation.kept import CALL, ERROR, KeptCalls
 from es_mpi.isolation.worker import CallError
 from es_mpi.problems.batches import NO_STATS, Batch, Slots
 
-CALL, ERROR = "call.npz", "error.txt"
 ADVICE = "To count such a call as failed and go on, resume with problem.on_error=skip"
 
 

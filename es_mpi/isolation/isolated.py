@@ -94,9 +94,6 @@ class IsolatedProblem(Problem):
         """`request(problem)`, in the worker."""
         return self._worker.call(partial(_of_reference, request) if self._is_reference else request, timeout)
 
-    def apply(self, request: Callable[[Problem], Any]) -> Any:
-        return self._ask(request)
-
     @property
     def reference(self) -> Problem:
         return self._reference

@@ -12,6 +12,16 @@ from pathlib import Path
 
 FAILURES, BEST = "failures", "best-call"
 KEPT_FAILURES = 5
+CALL, ERROR = "call.npz", "error.txt"
+
+
+def discard(run: Path) -> None:
+    """Only what `KeptCalls` made: the run's folder may hold the user's own files."""
+    for folder in (*run.glob(f"{BEST}/value=*"), *(each.parent for each in run.glob(f"{FAILURES}/*/{CALL}"))):
+        shutil.rmtree(folder, ignore_errors=True)
+    for name in (BEST, FAILURES):
+        with suppress(OSError):
+            (run / name).rmdir()
 
 
 class KeptCalls:

@@ -62,7 +62,6 @@ class Inputs:
                 ) from None
         texts = [each.content for each in self._files.values() if isinstance(each.content, Template)]
         self.names = {name for text in texts for name in text.names}
-        self.paths = [str(self._sources[name]) for name in self._files]
 
     def _add(self, source: Path, name: PurePath, examples: Examples) -> None:
         if self._sources.setdefault(name, source) != source or str(name) in (STDOUT, STDERR):

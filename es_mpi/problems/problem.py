@@ -1,8 +1,7 @@
 """What a generation needs of a problem."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -104,10 +103,6 @@ class Problem(ABC):
         for start in range(0, len(slots), size):
             self.evaluate(slots.batch(start, min(start + size, len(slots))))
         return slots.episodes
-
-    def apply(self, request: Callable[["Problem"], Any]) -> Any:
-        """`request(problem)`, in the process that has loaded the problem's code."""
-        return request(self)
 
     def close(self) -> None:  # noqa: B027 (most have nothing to close)
         pass

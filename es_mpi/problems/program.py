@@ -68,9 +68,6 @@ class Program:
         self._is_input = self._inputs.make_executable(program)
         if not self._is_input:
             _require_program(program)
-        found = [shutil.which(program) or "", *(word for word in command[1:] if word.startswith(os.sep))]
-        self.files = [*filter(os.path.isfile, found), *self._inputs.paths]
-        """Those that its values are known to depend on."""
 
     @property
     def rule(self) -> str:

@@ -5,12 +5,19 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from es_mpi.config.resolve import resolve
+from es_mpi.config.schema import Config
 from es_mpi.config.sources import parse_value
 from es_mpi.core import InputError
+from es_mpi.runs.logs import open_own_log
+from es_mpi.storage.lock import in_use
+from es_mpi.storage.schema import LOG_NAME
 
 MAX_RUNS = 1000
 """The largest array that SLURM accepts by default."""
@@ -69,3 +76,26 @@ def expand(sweeps: Sequence[str], overrides: Mapping[str, Any]) -> dict[str, dic
             raise InputError(f"the sweep has {name} twice")
         runs[name] = {**overrides, **swept}
     return runs
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """A refusal says which run it is of."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}" if name else str(error)) from None
+
+
+def resolve_all(source: str, runs: Mapping[str, Mapping[str, Any]], folder: Path) -> dict[str, Config]:
+    """Each run's settings, by the name of its folder within `folder`. Refuses a folder that is not free."""
+    configs = {}
+    for name, overrides in runs.items():
+        with naming(name):
+            configs[name] = resolve(source, overrides, folder / name)
+            open_own_log(folder / name / LOG_NAME, configs[name])
+            if in_use(folder / name):
+                raise InputError(
+                    f"another job is training in {folder / name}. Wait for it, or choose another --out"
+                )
+    return configs

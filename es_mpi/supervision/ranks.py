@@ -23,14 +23,16 @@ class SupervisedRanks(Ranks):
         watchdog: Watchdog,
         failures: Failures,
         finished: FinishedWork,
-        seconds: float,
     ) -> None:
-        """`seconds` are those that earlier launches have trained for."""
         self.world, self.stop, self.watchdog = world, stop, watchdog
         self.failures, self.finished, self.size = failures, finished, world.size
-        self._clock_zero = time.perf_counter() - seconds
+        self._clock_zero = time.perf_counter()
         self.until_allreduce = 0.0
         """The seconds from the start of the latest `evaluate` to the end of its `allreduce`."""
+
+    def set_clock(self, seconds: float) -> None:
+        """To those that earlier launches have trained for."""
+        self._clock_zero = time.perf_counter() - seconds
 
     def evaluate(self, problem: Problem, state: State, work: Sequence[Slots], results: Results) -> None:
         def evaluate_batches() -> None:

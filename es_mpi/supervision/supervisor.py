@@ -35,13 +35,24 @@ class Recorder(Protocol):
     def close(self, status: str, reason: str) -> None: ...
 
 
+def say_stopped(vote: int, when: str) -> None:
+    print(f"stopped ({reason_for(vote)}) {when}. The same command resumes.", flush=True)
+
+
 class Supervisor:
     def __init__(
-        self, world: World, stop: StopRequest, watchdog: Watchdog, recorder: Recorder | None, may_exit: bool
+        self,
+        world: World,
+        stop: StopRequest,
+        watchdog: Watchdog,
+        recorder: Recorder | None,
+        may_exit: bool,
+        starting: bool = False,
     ) -> None:
         """`may_exit`: whether a process that is alone may be ended in order to stop it."""
         self._world, self._stop, self._watchdog = world, stop, watchdog
         self._recorder, self._may_exit = recorder, may_exit or world.size > 1
+        self._starting = starting
         self.deadline = Deadline()
         self.hang: Finding | None = None
         """What the watchdog found, after a vote of HUNG."""
@@ -145,14 +156,12 @@ class Supervisor:
         self._stopping_for += elapsed
         stop.interrupt()  # again and again: the user's code may swallow it
         grace = GRACE_SECONDS if world.rank == 0 else 3 * GRACE_SECONDS
-        if self._stopping_for < grace or (world.size > 1 and not world.mailbox.works):
+        if self._stopping_for < grace or (world.size > 1 and not (world.mailbox.works or self._starting)):
             return
         if self.hang:
             self.fail(*self.hang)
         if self._may_exit:
             self._last_word.acquire()
             self._save("stopped", reason_for(stop.vote))
-            print(
-                f"stopped ({reason_for(stop.vote)}) within native code. The same command resumes.", flush=True
-            )
+            say_stopped(stop.vote, "during start-up" if self._starting else "within native code")
             self._end(STOPPED_EARLY)

@@ -1,9 +1,10 @@
-"""Finds an evaluation that never ends, and a rank that has frozen."""
+"""Finds a start-up or an evaluation that never ends, and a rank that has frozen."""
 
 import math
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -22,10 +23,16 @@ BLIND_FACTOR = 60
 RETRY_FACTOR = 10
 """Each launch that the watchdog ends leaves the later ones this many times as long."""
 SERIAL, SEED_INDEX = range(2)
+STARTING = UNPERTURBED - 1
+"""In place of a seed index."""
 FROZEN = "it has been frozen"
 ADVICE = (
     f"A resume waits longer, as does a higher {SETTING} (seconds; 0 for no limit). "
     "To go on without a sample that hangs, set problem.timeout and problem.on_error=skip"
+)
+START_ADVICE = (
+    f"It loads the problem's code and makes a first call. If those are just slow, raise {SETTING} "
+    "(seconds; 0 for no limit)"
 )
 
 
@@ -60,6 +67,8 @@ def patience_after(launches: Sequence[Mapping[str, Any]]) -> float:
 
 
 def _name(seed_index: int) -> str:
+    if seed_index == STARTING:
+        return "start-up"
     which = "the unperturbed parameters" if seed_index == UNPERTURBED else f"seed index {seed_index}"
     return f"the evaluation of {which}"
 
@@ -68,12 +77,15 @@ class Watchdog:
     """The main thread calls `begin` and `end`; another calls `check`. Each rank watches its own evaluation,
     and listens for the heartbeat of the rank before it."""
 
-    def __init__(
-        self, world: World, least: float, horizon: int | None, patience: float = 1.0, timed: bool = False
-    ) -> None:
+    def __init__(self, world: World, least: float, timed: bool = False) -> None:
         """`timed`: evaluations have a timeout of their own, so only frozen ranks are looked for."""
-        self._world, self._least, self._horizon = world, least, horizon or 0
-        self._patience, self._timed = patience, timed
+        self._world, self._least, self._timed = world, least, timed
+        self.horizon = 0
+        """The most steps of a sample, where that is known."""
+        self.patience = 1.0
+        """The factor on the limit."""
+        self.start_up_calls = 0.0
+        """The seconds that start-up's own calls may add to its limit."""
         self.heartbeat_seconds = least / 8
         # A frozen rank cannot say what it was evaluating, but a rank on its node can read it here.
         board = world.node_board(2)
@@ -82,6 +94,14 @@ class Watchdog:
         self._longest = self._seconds = self._began = self._heard = 0.0
         self._steps = self._serial = self._rounds = 0
         self._evaluating_for = self._silence = self._since_heartbeat = 0.0
+
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        """Start-up is watched as one evaluation, which says nothing of how long the others take."""
+        self.begin(STARTING)
+        yield
+        self._row[SERIAL] += 1
+        self.start_up_calls = 0.0
 
     def begin(self, seed_index: int) -> None:
         self._row[SEED_INDEX] = seed_index
@@ -106,7 +126,7 @@ class Watchdog:
     @property
     def expected(self) -> float:
         """The longest evaluation so far or, since a policy learns to last, one that lasts to its horizon."""
-        to_limit = self._horizon * self._seconds / max(self._steps, 1)
+        to_limit = self.horizon * self._seconds / max(self._steps, 1)
         return max(self._heard, self._longest, min(to_limit, 100 * self._longest))
 
     @property
@@ -114,8 +134,8 @@ class Watchdog:
         """In seconds."""
         least, expected = self._least, self.expected
         if not expected:
-            return self._patience * BLIND_FACTOR * least
-        return self._patience * max(least, FACTOR * expected, min(TAIL_FACTOR * expected, TAIL_CAP * least))
+            return self.patience * BLIND_FACTOR * least + self.start_up_calls
+        return self.patience * max(least, FACTOR * expected, min(TAIL_FACTOR * expected, TAIL_CAP * least))
 
     def check(self, elapsed: float) -> Finding | None:
         serial, limit = int(self._row[SERIAL]), self.limit
@@ -123,9 +143,10 @@ class Watchdog:
             self._evaluating_for + elapsed if serial == self._serial and serial % 2 else 0.0
         )
         self._serial = serial
-        if self._evaluating_for > limit and not self._timed:
-            what = _name(self._row[SEED_INDEX])
-            return Finding(self._world.rank, f"{what} has not ended in {limit:,.0f} s. {ADVICE}")
+        starting = self._row[SEED_INDEX] == STARTING
+        if self._evaluating_for > limit and (starting or not self._timed):
+            what, advice = _name(self._row[SEED_INDEX]), START_ADVICE if starting else ADVICE
+            return Finding(self._world.rank, f"{what} has not ended in {limit:,.0f} s. {advice}")
         return self._check_neighbour(elapsed, limit) if self._world.mailbox.works else None
 
     def _check_neighbour(self, elapsed: float, limit: float) -> Finding | None:

@@ -1,16 +1,13 @@
 """Checks that go on while a run does. None changes a result: they only keep the log's labels true."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
 
-from es_mpi.problems import fingerprint
 from es_mpi.runs.progress import RunResult
 from es_mpi.storage.records import Checkpoint
 from es_mpi.training.recorder import Recorder
 from es_mpi.training.startup import Session
-from es_mpi.training.unchanged import take_fingerprint
 
 SHARE = 0.008
 """Of the training steps: what repeating episodes may cost, with the ranks that wait for them."""
@@ -21,15 +18,6 @@ class Audit:
         self._session, self._recorder, self._generation = session, recorder, session.generation
         self.repeatable = session.repeatable
         self._paid_until = session.resume_state.checkpoint.steps
-        self._knows_outputs = False
-
-    def after_generation(self) -> None:
-        """On rank 0. After the first, the problem has shown which of its files and variables it writes."""
-        if self._recorder and not self._knows_outputs:
-            self._knows_outputs = True
-            now = take_fingerprint(self._generation.config, self._generation.problem)
-            inputs = fingerprint.without_outputs(self._session.inputs, now)
-            self._recorder.label_launch({"inputs": json.dumps(inputs)})
 
     def after_evaluation(self, checkpoint: Checkpoint) -> None:
         """Repeats some of its episodes, on whichever ranks, to find state that outlasts a reset."""

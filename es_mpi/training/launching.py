@@ -1,8 +1,10 @@
 """One launch: start-up, the supervised loop, and the record of how it ended."""
 
+import signal
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,9 @@ from es_mpi.generation import EverySampleFailed
 from es_mpi.parallel import mpi
 from es_mpi.runs.progress import Callback, Launch, RunResult, rule_met
 from es_mpi.storage import journal
-from es_mpi.supervision.stopping import Vote, reason_for
-from es_mpi.supervision.supervisor import Supervisor
+from es_mpi.supervision.stopping import STOPPED_EARLY, StopRequest, Vote, reason_for
+from es_mpi.supervision.supervisor import Supervisor, say_stopped
+from es_mpi.supervision.watchdog import Watchdog, least_seconds
 from es_mpi.training.containment import Containment
 from es_mpi.training.loop import Loop
 from es_mpi.training.recorder import Recorder
@@ -35,6 +38,21 @@ def _check_result(result: RunResult, session: Session, supervisor: Supervisor) -
             f"one evaluation does not fit in the job's time limit ({deadline.seconds:,.0f} s were left). "
             "Ask for more time, or cut long ones short with problem.timeout and problem.on_error=skip"
         )
+
+
+def _supervised_start(
+    start_up: Callable[[], Session], world: mpi.World, stop: StopRequest, watchdog: Watchdog, may_exit: bool
+) -> Session | None:
+    """None where a stop cut it short. Several ranks could not leave their collectives together, so their
+    supervisors end the job, unless they reach the loop in time."""
+    sessions: list[Session] = []
+    with Supervisor(world, stop, watchdog, None, may_exit, starting=True) as supervisor, watchdog.starting():
+        if world.size > 1:
+            return start_up()
+        stop.run_unless_stopped(lambda: sessions.append(start_up()))
+    if supervisor.hang:
+        raise RunError(supervisor.hang.message)
+    return sessions[0] if sessions else None
 
 
 def _supervised_loop(
@@ -77,14 +95,27 @@ def launch(
     with mpi.join(comm) as world, ExitStack() as cleanup:
         config = world.agree(read_config)
         containment = cleanup.enter_context(Containment(config.problem, world))
+        stop, watchdog = (
+            StopRequest(),
+            Watchdog(world, world.agree(least_seconds), config.problem.timeout > 0),
+        )
+        cleanup.enter_context(stop.listening())
         with containment.starting():
-            session = prepare(config, folder, world, cleanup, keep_log)
+            start_up = partial(prepare, config, folder, world, stop, watchdog, cleanup, keep_log)
+            session = _supervised_start(start_up, world, stop, watchdog, may_exit)
+        if session is None:
+            if may_exit:
+                say_stopped(stop.vote, "during start-up")
+            raise (
+                KeyboardInterrupt
+                if stop.vote == signal.SIGINT and not may_exit
+                else SystemExit(STOPPED_EARLY)
+            )
         generation, start = session.generation, session.resume_state.checkpoint
         callback = callback if world.rank == 0 else Callback()
-        cleanup.enter_context(session.ranks.stop.listening())
 
-        rule = rule_met(config, start)
-        done = RunResult(True, rule, start) if rule and session.resume_state.closed else None
+        rule = session.resume_state.closed and rule_met(config, start)
+        done = RunResult(True, rule, start) if rule else None
         recorder = open_record(session, cleanup) if keep_log and not done else None
         problem = generation.problem
         callback.started(

@@ -58,7 +58,6 @@ class Loop:
 
         self._checkpoint, samples, population = generation.run(self._checkpoint, beside, review)
         if ranks.world.rank == 0:
-            self._audit.after_generation()
             timing = Timing(evaluating, time.perf_counter() - reviewed)
             with ranks.world.alone():
                 if self._recorder:

@@ -78,10 +78,6 @@ class Recorder:
         with self._lock:
             self._writer.label("/", attributes)
 
-    def label_launch(self, attributes: dict[str, Any]) -> None:
-        with self._lock:
-            self._writer.label(self._launch, attributes)
-
     def add_evaluation(
         self, checkpoint: Checkpoint, closing: bool, measured: metrics.Metrics, reasons: Reasons
     ) -> None:

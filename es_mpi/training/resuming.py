@@ -9,6 +9,7 @@ import numpy as np
 from es_mpi.config.schema import Config
 from es_mpi.core import InputError
 from es_mpi.problems.problem import Problem
+from es_mpi.runs.logs import has_finished, seconds_per_sample
 from es_mpi.storage import journal
 from es_mpi.storage.reader import Log
 from es_mpi.storage.records import Checkpoint
@@ -23,13 +24,14 @@ class ResumeState:
     checkpoint: Checkpoint
     launches: int = 0
     closed: bool = False
-    """Whether the last launch recorded that the run had finished."""
+    """Whether the run has finished, and the last launch recorded that."""
     finished: Sequence[journal.Entry] = ()
     """Evaluations that finished after the log's last generation."""
     failed_launches: int = 0
     repeatable: bool = True
     patience: float = 1.0
     """The factor on the watchdog's limit."""
+    seconds_per_sample: float = 0.0
 
 
 def read_resume_state(log: Log, config: Config, problem: Problem) -> ResumeState:
@@ -47,9 +49,10 @@ def read_resume_state(log: Log, config: Config, problem: Problem) -> ResumeState
     return ResumeState(
         checkpoint,
         len(statuses),
-        closed=statuses[-1] == "finished",
+        closed=has_finished(config, log),
         finished=list(journal.read(log.path.parent)),
         failed_launches=statuses.count("failed"),
-        repeatable=was_repeatable(log, problem),
+        repeatable=was_repeatable(log, problem.noisy),
         patience=patience_after(log.launches),
+        seconds_per_sample=seconds_per_sample(log),
     )

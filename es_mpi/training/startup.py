@@ -14,19 +14,20 @@ from es_mpi.config.compose import compose_strategy
 from es_mpi.config.schema import Config, flatten
 from es_mpi.core import Constants, InputError, RunError
 from es_mpi.generation import Generation
+from es_mpi.isolation import kept
 from es_mpi.isolation.failures import Failures
 from es_mpi.parallel import launcher
 from es_mpi.parallel.mpi import World
-from es_mpi.problems.fingerprint import Fingerprint
 from es_mpi.problems.problem import Problem
 from es_mpi.runs import build, calls
 from es_mpi.runs.capacity import check_memory
 from es_mpi.runs.logs import check_noise, open_own_log, without_lost_start
-from es_mpi.runs.progress import rule_met
+from es_mpi.runs.ranks import Ranks
 from es_mpi.search.advance import Goal, first_state
 from es_mpi.search.results import Results
 from es_mpi.search.strategy import Strategy
 from es_mpi.storage import journal
+from es_mpi.storage.confirmations import Confirmation
 from es_mpi.storage.lock import own_folder
 from es_mpi.storage.reader import Log
 from es_mpi.storage.records import Checkpoint, moments_datasets
@@ -34,9 +35,9 @@ from es_mpi.storage.schema import LOG_NAME
 from es_mpi.storage.writer import LogWriter
 from es_mpi.supervision.finished_work import FinishedWork
 from es_mpi.supervision.ranks import SupervisedRanks
-from es_mpi.supervision.stopping import StopRequest
-from es_mpi.supervision.watchdog import Watchdog, least_seconds
-from es_mpi.training import machines, unchanged
+from es_mpi.supervision.stopping import StopRequest, Vote, reason_for
+from es_mpi.supervision.watchdog import Watchdog
+from es_mpi.training import machines, trial, unchanged
 from es_mpi.training.recorder import Recorder
 from es_mpi.training.resuming import ResumeState, read_resume_state
 
@@ -49,7 +50,9 @@ class Session:
     path: Path
     noise_hash: str
     repeatable: bool
-    inputs: Fingerprint
+    signature: list[list[float]]
+    rescoring: list[Confirmation]
+    """Of the best, after an upgrade. The launch logs it first."""
     check_held: Callable[[], None] | None
     """Rank 0's check that the folder is still its own."""
 
@@ -79,11 +82,36 @@ def _noise_hash(strategy: Strategy, world: World) -> str:
     return noise_hash
 
 
-def prepare(config: Config, folder: Path, world: World, cleanup: ExitStack, keep_log: bool = True) -> Session:
-    path = folder.absolute() / LOG_NAME  # the user's code may change the working directory
+def assemble(config: Config, strategy: Strategy, problem: Problem, ranks: Ranks) -> Generation:
+    # A sample's reward is a mean over its episodes, and its steps are their sum.
+    goal = Goal(config.problem.sense, build.survival_bonus(config, problem) / config.problem.episodes)
+    results = Results(strategy, config.eval.episodes, problem.normalized, ranks.size)
+    return Generation(config, strategy, problem, goal, results, ranks)
+
+
+def _is_amid_a_generation(log: Log) -> bool:
+    """Whether this very job ran out of time without finishing one. Were each of its starts to repeat a call,
+    calls that take half the time limit would get nowhere."""
+    last = log.launches[-1]
+    stuck = (
+        last["reason"] == reason_for(Vote.DEADLINE) and last["first_generation"] == last["last_generation"]
+    )
+    return stuck and last["job_id"] == os.environ.get("SLURM_JOB_ID")
+
+
+def prepare(
+    config: Config,
+    folder: Path,
+    world: World,
+    stop: StopRequest,
+    watchdog: Watchdog,
+    cleanup: ExitStack,
+    keep_log: bool = True,
+) -> Session:
+    path, settings = folder.absolute() / LOG_NAME, config.problem  # the user's code may change directory
     world.require_same(flatten(config.to_settings()))
-    least = world.agree(least_seconds)
-    failures = calls.failures(config.problem, folder)
+    watchdog.start_up_calls = unchanged.MOST_CALLS * settings.timeout
+    failures = calls.failures(settings, folder)
     problem = _build_problem(config, folder / LOG_NAME, failures, world, cleanup)
     strategy = compose_strategy(config, problem.dim, world)
     noise_hash = _noise_hash(strategy, world)
@@ -97,39 +125,49 @@ def prepare(config: Config, folder: Path, world: World, cleanup: ExitStack, keep
         start = None if path.exists() else build.starting_point(config, problem)
         check_held = cleanup.enter_context(own_folder(folder))
         if (log := open_own_log(path, config)) is None:  # again: another job may have written meanwhile
-            journal.discard(folder)  # that of a log that was deleted
+            journal.discard(folder)  # these are of a log that was deleted
+            kept.discard(folder)
             state = first_state(strategy, *(start or build.starting_point(config, problem)))
             return ResumeState(Checkpoint(state, noisy=problem.noisy))
         check_noise(log, noise_hash)
         return read_resume_state(log, config, problem)
 
     resume_state = world.on_root(take_folder)
-    with failures.unkept():
-        calls.share_place(config, problem, resume_state.checkpoint.state.params, world.on_root)
-    horizon, repeats = problem.horizon, config.problem.episodes
-    stop, settings = StopRequest(), config.problem
+    watchdog.horizon, watchdog.patience = (problem.horizon or 0) * settings.episodes, resume_state.patience
+    watchdog.start_up_calls += unchanged.MOST_CALLS * resume_state.seconds_per_sample
     terms = settings.on_error, settings.timeout, resume_state.failed_launches
     finished = FinishedWork(world, stop, path.parent, resume_state.finished, terms)
-    watchdog = Watchdog(
-        world, least, horizon and horizon * repeats, resume_state.patience, settings.timeout > 0
+    ranks = SupervisedRanks(world, stop, watchdog, failures, finished)
+    generation, params = assemble(config, strategy, problem, ranks), resume_state.checkpoint.state.params
+
+    def check_log() -> unchanged.Verdict:
+        if log is None or _is_amid_a_generation(log):
+            return unchanged.Verdict()
+        if not (verdict := unchanged.check_unchanged(generation, log, finished)).keeps_journal:
+            journal.discard(path.parent)
+        return verdict
+
+    with failures.unkept():
+        calls.share_place(config, problem, params, world.on_root)
+        verdict = world.on_root(check_log)
+        if not verdict.keeps_journal:
+            finished.forget()
+            resume_state = replace(resume_state, finished=())
+        if verdict.rescored:
+            resume_state = replace(resume_state, checkpoint=verdict.rescored[0], closed=False)
+        repeatable = (
+            resume_state.repeatable and verdict.same_bits and all(world.gather(problem.trial.repeatable))
+        )
+        signature = []
+        if repeatable and not resume_state.closed:
+            repeatable = trial.ranks_agree(problem, params, world)
+        if keep_log and not resume_state.closed and problem.spaces:
+            signature = world.on_root(lambda: trial.signature(problem, log.start()[0] if log else params))
+    ranks.set_clock(resume_state.checkpoint.seconds)
+    rescoring = [verdict.rescored[1]] if verdict.rescored else []
+    return Session(
+        generation, ranks, resume_state, path, noise_hash, repeatable, signature, rescoring, check_held
     )
-    ranks = SupervisedRanks(world, stop, watchdog, failures, finished, resume_state.checkpoint.seconds)
-    # A sample's reward is a mean over its episodes, and its steps are their sum.
-    goal = Goal(settings.sense, build.survival_bonus(config, problem) / repeats)
-    results = Results(strategy, config.eval.episodes, problem.normalized, world.size)
-    generation = Generation(config, strategy, problem, goal, results, ranks)
-    verdict = world.on_root(
-        lambda: unchanged.check_unchanged(generation, ranks, log) if keep_log else unchanged.Verdict({})
-    )
-    if not verdict.keeps_journal:
-        world.on_root(lambda: journal.discard(path.parent))
-        finished.forget()
-        resume_state = replace(resume_state, finished=())
-    repeatable = resume_state.repeatable and verdict.same_bits and all(world.gather(problem.trial.repeatable))
-    if repeatable and not (resume_state.closed and rule_met(config, resume_state.checkpoint)):
-        with failures.unkept():
-            repeatable = machines.ranks_agree(problem, resume_state.checkpoint.state.params, world)
-    return Session(generation, ranks, resume_state, path, noise_hash, repeatable, verdict.inputs, check_held)
 
 
 def _describe_run(session: Session, writer: LogWriter) -> None:
@@ -148,7 +186,7 @@ def _describe_launch(session: Session, cpus: list[str]) -> dict[str, Any]:
         "ranks": session.ranks.world.size,
         "engine": generation.problem.engine,
         "cpu": "; ".join(dict.fromkeys(cpus)),
-        "inputs": json.dumps(session.inputs),
+        "trial": json.dumps(session.signature),
         "job_id": os.environ.get("SLURM_JOB_ID", ""),
         "versions": ", ".join([*versions, session.ranks.world.library()]),
     }
@@ -168,6 +206,7 @@ def open_record(session: Session, cleanup: ExitStack) -> Recorder | None:
         if not resume_state.launches:
             _describe_run(session, writer)
         recorder = Recorder(writer, resume_state.checkpoint, generation.results, resume_state.launches)
+        recorder.add_confirmations(resume_state.checkpoint, session.rescoring)
         try:
             recorder.open(session.ranks.world.hosts, _describe_launch(session, cpus))
         except RunError as error:

@@ -95,3 +95,10 @@ def test_bad_input_is_refused_once_before_any_run_starts(words, message):
     with pytest.raises(es_mpi.InputError, match=message):
         command(*TRAIN, *words)
     assert not Path("runs").exists()
+
+
+@pytest.mark.slow
+def test_a_finished_run_of_a_sweep_is_refused_once_its_function_has_changed():
+    cli(*TRAIN, "--sweep", "seed=0", "-n", 1)
+    Path("objective.py").write_text("def value(x):\n    return 0.5 - x @ x")
+    assert "seed=0: failed: the problem has changed" in cli(*TRAIN, "--sweep", "seed=0", status=1).stdout

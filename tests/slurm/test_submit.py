@@ -147,6 +147,16 @@ def test_finished_runs_are_not_queued_again(submit):
     assert (result.stdout, "nothing was queued" in result.stderr) == ("", True)
 
 
+def test_a_finished_run_whose_data_has_changed_is_refused(submit):
+    Path("own.py").write_text("def f(x):\n    return float(open('data' + '.txt').read()) - x @ x")
+    Path("data.txt").write_text("0")
+    es_mpi.train("sphere", "out", {"stop.generations": 1, "problem.function": "own.py:f"})
+    assert "nothing was queued" in submit("problem.function=own.py:f").stderr
+    Path("data.txt").write_text("5")
+    with pytest.raises(es_mpi.InputError, match="the problem has changed"):
+        submit("problem.function=own.py:f")
+
+
 def test_idle_ranks_and_a_generation_too_long_for_the_limit_draw_a_warning(submit, monkeypatch):
     assert submit("--dry-run", "-n", "32").stderr == ""
     assert "32 samples, so it fills only 32 of the 40 ranks" in submit("--dry-run", "-n", "40").stderr

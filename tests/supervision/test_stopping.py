@@ -11,7 +11,7 @@ import pytest
 
 import es_mpi
 from tests import faulty_runs as faulty
-from tests.support import background, execute, finish, generations, read, wait_until
+from tests.support import background, execute, finish, generations, mpirun, read, wait_until
 
 PROMPT = 30
 """Seconds. The episodes under way would take 600."""
@@ -43,10 +43,20 @@ def test_native_code_cannot_hold_up_a_stop(ranks):
     assert generations("out") > 2
 
 
-def test_a_signal_during_start_up_is_a_stop_too():
-    Path("slow_import.py").write_text("import os, signal\nos.kill(os.getpid(), signal.SIGUSR1)\nf = sum")
-    with background([*faulty.TRAIN, "problem.function=slow_import.py:f"]) as job:
-        assert "no generation finished" in finish(job, 75).stdout
+@pytest.mark.parametrize("ranks", [0, pytest.param(2, marks=[pytest.mark.slow, pytest.mark.launcher])])
+def test_a_start_up_that_hangs_is_stopped_by_a_signal(ranks):
+    Path("slow.py").write_text("import os, time\nos.kill(os.getpid(), 15)\ntime.sleep(600)")
+    with background([*mpirun(ranks), *faulty.TRAIN, "problem.function=slow.py:f"]) as job:
+        assert finish(job, 75, PROMPT).stdout.count("stopped (SIGTERM) during start-up") == 1
+    assert not Path("out").exists()
+
+
+def test_a_trial_call_that_hangs_is_ended_by_the_watchdog(monkeypatch):
+    monkeypatch.setenv("ES_MPI_WATCHDOG", "0.02")
+    settings = {"problem.command": ["sleep", "600", "{a}"], "problem.parameters.a": {"lower": 0, "upper": 1}}
+    with pytest.raises(es_mpi.RunError, match="start-up has not ended in 1 s"):
+        es_mpi.train(settings, "out")
+    assert "sleep" not in [child.name() for child in psutil.Process().children(recursive=True)]
 
 
 @pytest.mark.slow

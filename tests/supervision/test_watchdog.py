@@ -15,7 +15,7 @@ from tests.support import execute, mpirun
 )
 def test_the_limit_is_that_of_the_manual(longest, limit):
     with mpi.join() as world:
-        watchdog = Watchdog(world, LEAST_SECONDS, None)
+        watchdog = Watchdog(world, LEAST_SECONDS)
         watchdog.hear(longest)
         assert watchdog.limit == limit
 

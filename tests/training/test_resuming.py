@@ -6,7 +6,6 @@ import sys
 import tarfile
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 import pytest
 
@@ -14,8 +13,12 @@ import es_mpi
 from es_mpi import presets
 from es_mpi.config.resolve import resolve
 from es_mpi.config.schema import flatten
-from es_mpi.training import machines, unchanged
-from es_mpi.training.unfinished import unfinished_runs
+from es_mpi.problems.functions import FunctionProblem
+from es_mpi.problems.importing import provided
+from es_mpi.runs.ranks import Ranks
+from es_mpi.training import machines
+from es_mpi.training.startup import assemble
+from es_mpi.training.unchanged import check_unchanged
 from tests.support import FIXTURES, assert_same_run, contents, read
 
 FEW = {"problem.dim": 2, "search.method": "random-search", "search.directions": 2, "stop.generations": 3}
@@ -41,6 +44,22 @@ class Pays(gymnasium.Env):
     def step(self, action):
         return np.zeros(1, np.float32), 100 + self.np_random.normal(), True, False, {}
 """
+BODY = """<mujoco>
+<worldbody><body><joint name="hip"/><geom pos=".3 0 0" size=".1" mass="1"/></body></worldbody>
+<actuator><motor joint="hip" ctrlrange="-1 1"/></actuator>
+</mujoco>"""
+ROBOT = """
+import es_mpi
+
+class Swing(es_mpi.MujocoTask):
+    xml_file, max_episode_steps = "robot.xml", 50
+
+    def initialize(self, model, data, rng):
+        data.qpos[0] = rng.normal()
+
+    def reward(self, data, action):
+        return data.qvel[0]
+"""
 
 
 def edit(path, old, new):
@@ -65,13 +84,7 @@ def objective():
     Path("data.txt").write_text("3")
 
 
-@pytest.fixture(params=["quick", "slow"])
-def pace(request, monkeypatch):
-    monkeypatch.setattr(unchanged, "QUICK_SECONDS", {"quick": np.inf, "slow": 0.0}[request.param])
-    return request.param
-
-
-def test_other_arguments_are_refused_with_a_way_on_that_works(pace):
+def test_other_arguments_are_refused_with_a_way_on_that_works():
     def distance(x, centre):
         return np.square(x - centre).sum()
 
@@ -87,29 +100,73 @@ def test_other_arguments_are_refused_with_a_way_on_that_works(pace):
 
 @pytest.mark.parametrize("more", [{}, MORE], ids=["finished", "extended"])
 @pytest.mark.parametrize(("path", "old", "new"), [("own.py", "** 2", "** 4"), ("data.txt", "3", "7")])
-def test_edited_code_or_data_is_refused_after_one_call(objective, pace, path, old, new, more):
+def test_edited_code_or_data_is_refused_after_eight_calls(objective, path, old, new, more):
     calls = train()
     edit(path, old, new)
-    with pytest.raises(es_mpi.InputError, match=f"{path} changed"):
+    with pytest.raises(es_mpi.InputError, match=r"has changed.*its best gave"):
         train(**more)
-    assert Path("calls.txt").stat().st_size == calls + 1
+    assert Path("calls.txt").stat().st_size == calls + 8
 
 
-def test_slow_calls_are_repeated_only_after_an_edit_and_a_comment_resumes(objective, pace):
-    Path("calls.txt").write_text("a file that the function writes is no input")
+def test_an_unchanged_problem_costs_one_call_and_a_comment_is_no_change(objective):
     train()
-    assert train() == {"quick": 1, "slow": 0}[pace]
+    assert train() == 1
     edit("own.py", "def f", "# a comment\ndef f")
     assert train() == 1
     train(**MORE)
-    assert train(**MORE) == {"quick": 1, "slow": 0}[pace]
+    assert train(**MORE) == 1
 
 
-def test_a_sweep_does_not_pass_over_a_finished_run_whose_file_has_changed(objective):
-    es_mpi.train("own.py:f", "runs/a", FEW)
-    assert not unfinished_runs("own.py:f", {"a": FEW}, Path("runs"))
-    edit("own.py", "** 2", "** 4")
-    assert unfinished_runs("own.py:f", {"a": FEW}, Path("runs")).keys() == {"a"}
+def test_a_change_only_around_the_best_is_refused():
+    def bowl(x, bump):
+        return x @ x + bump * (x @ x < 1e-4)
+
+    es_mpi.minimize(bowl, [1, 1], args=(0,), out="out")
+    with pytest.raises(es_mpi.InputError, match=r"now gives 0\.5"):
+        es_mpi.minimize(bowl, [1, 1], args=(0.5,), out="out")
+
+
+def test_a_best_that_now_fails_is_refused_and_one_that_fails_now_and_then_is_not():
+    def flaky(x):
+        return x @ x if not failures or not failures.pop() else np.nan
+
+    failures = []
+    first = es_mpi.minimize(flaky, [1, 1], out="out")
+    failures = [True] * 5
+    assert es_mpi.minimize(flaky, [1, 1], out="out").fun == first.fun
+    failures = [True] * 1000
+    with pytest.raises(es_mpi.InputError, match="now gives nan"):
+        es_mpi.minimize(flaky, [1, 1], out="out")
+
+
+@pytest.mark.parametrize("noise", ["poisson", "coin", "rare"])
+def test_a_noisy_count_is_never_refused_as_changed(noise):
+    """The run is stopped early, so its best is often luck, and its noise may not have shown yet."""
+    rng = np.random.default_rng(0)
+    draw = {
+        "poisson": lambda: rng.poisson(0.7),
+        "coin": lambda: rng.integers(2),
+        "rare": lambda: rng.random() < 0.9,
+    }
+
+    def count(x):
+        return -float(np.floor(x @ x) + draw[noise]())
+
+    for seed in range(4):
+        run = es_mpi.train(count, f"{seed}", FEW | {"seed": seed}, callback=lambda p: p.generation == 2)
+        with provided(count) as reference:
+            problem = FunctionProblem(reference, {}, 2, 0.0)
+        generation = assemble(run.config, run.replay.strategy, problem, Ranks())
+        for _ in range(50):
+            check_unchanged(generation, run.log)
+
+
+def test_calls_that_were_kept_for_a_deleted_log_go_with_it(objective):
+    for name in ("best-call/value=0.0/stdout.txt", "failures/1/call.npz", "failures/mine/notes.txt"):
+        Path("out", name).parent.mkdir(parents=True)
+        Path("out", name).touch()
+    train()
+    assert {str(path) for path in contents("out")} == {"out/run.h5", "out/failures/mine/notes.txt"}
 
 
 @pytest.mark.parametrize("evaluations", [0, 1])
@@ -138,30 +195,63 @@ def test_a_function_with_a_generator_of_its_own_is_refused_only_beyond_its_noise
         es_mpi.minimize(noisy, [1, 1], args=(30,), out="out")
 
 
-def test_an_edited_reward_is_refused_and_on_another_cpu_only_beyond_the_noise(monkeypatch):
+@pytest.mark.parametrize("cpu", ["the same", "another"])
+def test_an_edited_reward_is_refused_on_any_cpu(monkeypatch, cpu):
     Path("env.py").write_text(ENVIRONMENT)
-    settings = {"search.directions": 2, "stop.generations": 1}
-    es_mpi.train("env.py:Pays", "out", settings)
-    edit("env.py", "100 +", "100.1 +")
-    with pytest.raises(es_mpi.InputError, match=r"env\.py changed"):
-        es_mpi.train("env.py:Pays", "out", MORE)
-    monkeypatch.setattr(machines, "cpu", lambda: "another")
-    log = es_mpi.train("env.py:Pays", "out", MORE).log
-    assert (log.length, log.attributes["repeatable"], log.launches[-1]["cpu"]) == (5, False, "another")
-    edit("env.py", "100.1 +", "3.2 +")
+    es_mpi.train("env.py:Pays", "out", {"search.directions": 2, "stop.generations": 1})
+    if cpu == "another":
+        monkeypatch.setattr(machines, "cpu", lambda: cpu)
+    edit("env.py", "100 +", "100.01 +" if cpu == "the same" else "100.5 +")
     with pytest.raises(es_mpi.InputError, match="has changed"):
         es_mpi.train("env.py:Pays", "out", MORE)
 
 
+def test_another_cpus_rounding_is_no_change_but_the_log_says_that_it_cannot_be_repeated(monkeypatch):
+    Path("env.py").write_text(ENVIRONMENT)
+    es_mpi.train("env.py:Pays", "out", {"search.directions": 2, "stop.generations": 1})
+    monkeypatch.setattr(machines, "cpu", lambda: "another")
+    edit("env.py", "100 +", "100.01 +")
+    log = es_mpi.train("env.py:Pays", "out", MORE).log
+    assert (log.length, log.attributes["repeatable"], log.launches[-1]["cpu"]) == (5, False, "another")
+
+
+def test_an_environment_that_is_drawn_anew_by_its_constructor_resumes_as_unrepeatable():
+    drawn = "    def __init__(self):\n        self.level = next(LEVELS)\n\n    def reset("
+    code = ENVIRONMENT.replace("100 +", "self.level +").replace("    def reset(", drawn)
+    Path("env.py").write_text(f"{code}\nLEVELS = iter(range(10, 100))")
+    es_mpi.train("env.py:Pays", "out", {"search.directions": 2, "stop.generations": 1})
+    log = es_mpi.train("env.py:Pays", "out", MORE).log
+    assert (log.length, log.attributes["repeatable"]) == (5, False)
+
+
+def test_an_upgrade_that_moves_the_scores_is_not_refused_and_its_best_is_scored_again(monkeypatch):
+    Path("env.py").write_text(ENVIRONMENT)
+    before = es_mpi.train("env.py:Pays", "out", {"search.directions": 2, "stop.generations": 1})
+    monkeypatch.setattr(es_mpi, "__version__", "9.0")
+    edit("env.py", "100 +", "50 +")
+    for _ in range(2):
+        after = es_mpi.train("env.py:Pays", "out")
+        assert (before.best.value, after.best.value) == pytest.approx((100, 50), abs=1.5)
+        assert (after.generations, len(after.log.launches)) == (1, 2)
+    after.replay.verify()
+    edit("env.py", "50 +", "51 +")
+    with pytest.raises(es_mpi.InputError, match="has changed"):
+        es_mpi.train("env.py:Pays", "out")
+
+
 @pytest.mark.slow
-def test_an_edited_model_is_refused(pace):
-    shutil.copy(Path(gymnasium.__file__).parent / "envs/mujoco/assets/hopper.xml", "model.xml")
-    settings = {"problem.kwargs.xml_file": "model.xml", "problem.engine": "gymnasium", "stop.generations": 1}
-    settings |= {"search.directions": 2, "eval.episodes": 1}
-    es_mpi.train("Hopper-v5", "out", settings)
-    edit("model.xml", "<worldbody>", '<option gravity="0 0 -3"/><worldbody>')
-    with pytest.raises(es_mpi.InputError, match=r"model\.xml changed"):
-        es_mpi.train("Hopper-v5", "out", settings)
+@pytest.mark.parametrize("engine", ["gymnasium", "simd"])
+def test_a_heavier_trunk_in_an_included_file_is_refused(engine):
+    Path("parts").mkdir()
+    Path("robot.xml").write_text('<mujoco><include file="parts/body.xml"/></mujoco>')
+    Path("parts/body.xml").write_text(BODY)
+    Path("robot.py").write_text(ROBOT)
+    settings = {"problem.engine": engine, "stop.generations": 1, "search.directions": 2, "eval.episodes": 2}
+    for _ in range(2):
+        es_mpi.train("robot.py:Swing", "out", settings)
+    edit("parts/body.xml", 'mass="1"', 'mass="2"')
+    with pytest.raises(es_mpi.InputError, match="has changed"):
+        es_mpi.train("robot.py:Swing", "out", settings)
 
 
 @pytest.mark.parametrize(("value", "kept"), [("x.sum()", True), ("2 * x.sum()", False)])
@@ -242,17 +332,17 @@ def test_a_run_resumes_on_the_engine_that_it_began_on(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_change_is_noticed_in_a_worker_process_too(objective, pace):
+def test_a_change_is_noticed_in_a_worker_process_too(objective):
     skip = {"problem.on_error": "skip"}
     train(**skip)
-    assert train() == {"quick": 1, "slow": 0}[pace]
+    assert train() == 1
     edit("own.py", "** 2", "** 4")
-    with pytest.raises(es_mpi.InputError, match=r"own\.py changed"):
+    with pytest.raises(es_mpi.InputError, match="has changed"):
         train()
 
 
 @pytest.mark.slow
-def test_an_edited_program_is_refused_and_its_best_call_is_left_alone(pace):
+def test_an_edited_program_is_refused_and_its_best_call_is_left_alone():
     Path("model.sh").write_text('echo "$1"\n')
     settings = {
         "problem.command": ["sh", "model.sh", "{a}"],
@@ -261,7 +351,7 @@ def test_an_edited_program_is_refused_and_its_best_call_is_left_alone(pace):
     es_mpi.train(settings, "out", {"stop.generations": 1})
     before = contents("out")
     edit("model.sh", '"$1"', "99")
-    with pytest.raises(es_mpi.InputError, match=r"model\.sh changed.*now gives 99"):
+    with pytest.raises(es_mpi.InputError, match=r"has changed.*now gives 99"):
         es_mpi.train(settings, "out")
     assert contents("out") == before
 

@@ -1,3 +1,4 @@
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -28,20 +29,22 @@ def command(
     script and its output are kept in DIR. Options after -- go to sbatch.
     """
     from es_mpi.config.sources import parse_assignments
-    from es_mpi.runs.sweep import expand
+    from es_mpi.runs.sweep import expand, naming, resolve_all
     from es_mpi.slurm.client import seconds_in
     from es_mpi.slurm.plugins import choose_type
     from es_mpi.slurm.preflight import Preflight
     from es_mpi.slurm.script import Script
     from es_mpi.slurm.submit import queue
-    from es_mpi.training.unfinished import unfinished_runs
 
     folder, runs = Path(out).resolve(), expand(sweep, parse_assignments(settings))
-    preflight = Preflight(ranks, seconds_in(time))
-    mpi = mpi or choose_type()
-    configs = unfinished_runs(source, runs, folder, preflight.check)
+    mpi, configs = mpi or choose_type(), {}
+    with closing(Preflight(ranks, seconds_in(time))) as preflight:
+        for name, config in resolve_all(source, runs, folder).items():
+            with naming(name):
+                if preflight.has_work(config, folder / name):
+                    configs[name] = config
     for note in sorted(preflight.notes):
-        click.echo(f"warning: {note}", err=True)
+        click.echo(note, err=True)
     if not configs:
         click.echo(f"{out} has finished, so nothing was queued. Raise a stop rule to go on", err=True)
         return

@@ -20,14 +20,10 @@ def _sweep(
         raise click.UsageError("--sweep starts each run's ranks itself. Run it without mpirun or srun.")
     from es_mpi.cli.workstation import train_sweep
     from es_mpi.config.sources import parse_assignments
-    from es_mpi.runs.sweep import expand
-    from es_mpi.training.unfinished import unfinished_runs
+    from es_mpi.runs.sweep import expand, resolve_all
 
-    runs = expand(sweep, parse_assignments(settings))
-    configs = unfinished_runs(source, runs, Path(out))
-    if finished := len(runs) - len(configs):
-        click.echo(f"{finished:,} of the {len(runs):,} runs have finished")
-    return train_sweep(configs, Path(out), ranks, cores) if configs else 0
+    configs = resolve_all(source, expand(sweep, parse_assignments(settings)), Path(out))
+    return train_sweep(configs, Path(out), ranks, cores)
 
 
 @click.command("train")
