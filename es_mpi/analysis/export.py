@@ -1,4 +1,4 @@
-"""A run for other programs: its policy for numpy, and its history for a spreadsheet or TensorBoard."""
+"""A run for other programs: its policy, and its history for a spreadsheet or TensorBoard."""
 
 import csv
 import io
@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from es_mpi.analysis.outputs import needing, writing
+from es_mpi.analysis.portable import portable
+from es_mpi.analysis.to_c import c_header
 from es_mpi.api.loading import Run
 from es_mpi.core import InputError, metrics
 from es_mpi.policies.own import STATE_DICT
@@ -57,17 +59,26 @@ def _save_for_pytorch(arrays: dict[str, Any], data: io.BytesIO) -> None:
     torch.save({"state_dict": {key: torch.tensor(each) for key, each in state.items()}, **around}, data)
 
 
+def _policy_file(run: Run, which: str | int, path: Path) -> bytes:
+    data = io.BytesIO()  # given a name, numpy would add a suffix of its own
+    match path.suffix.lower():
+        case ".onnx":
+            from es_mpi.analysis.to_onnx import onnx_model
+
+            return onnx_model(portable(run, which))
+        case ".h":
+            return c_header(portable(run, which), path.stem)
+        case ".npz":
+            np.savez_compressed(data, **policy_arrays(run, which))
+        case _:
+            _save_for_pytorch(policy_arrays(run, which), data)
+    return data.getvalue()
+
+
 def write_policy(run: Run, which: str | int, path: Path) -> None:
-    arrays, data = (
-        policy_arrays(run, which),
-        io.BytesIO(),
-    )  # given a name, numpy would add a suffix of its own
-    if path.suffix.lower() == ".npz":
-        np.savez_compressed(data, **arrays)
-    else:
-        _save_for_pytorch(arrays, data)
+    data = _policy_file(run, which, path)
     with writing(path):
-        path.write_bytes(data.getvalue())
+        path.write_bytes(data)
 
 
 def _cell(value: Any) -> Any:

@@ -62,6 +62,10 @@ def _seeded(seed: int) -> Iterator[None]:
 
 
 def _model(make: Make, inputs: int, outputs: int, seed: int) -> Model:
+    def make_again() -> Any:
+        with _seeded(seed):
+            return make(inputs, outputs)
+
     had_torch = "torch" in sys.modules
     with _seeded(seed):
         made = make(inputs, outputs)
@@ -71,7 +75,7 @@ def _model(make: Make, inputs: int, outputs: int, seed: int) -> Model:
             if isinstance(made, torch.nn.Module):
                 from es_mpi.policies.pytorch import TorchModel
 
-                return TorchModel(made, inputs, outputs)
+                return TorchModel(made, make_again, inputs, outputs)
     if not (isinstance(made, tuple | list) and len(made) == 2 and callable(made[1])):
         raise InputError(
             f"it returned {made!r:.60}. Return a torch.nn.Module, or a pair: "

@@ -7,7 +7,7 @@ import sys
 import traceback
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +17,8 @@ from es_mpi.core import InputError, did_you_mean
 
 IN_MEMORY = "<python>"
 _provided: dict[str, ModuleType] = {}
+_trained_with: dict[Path, Any] = {}
+"""By a run's folder, the policy's maker that this process was given as an object."""
 
 
 def describe(error: BaseException) -> str:
@@ -71,13 +73,28 @@ def provided(given: Any) -> Iterator[str]:
         _provided.update(before)
 
 
+def remember_maker(folder: Path, given: Any) -> None:
+    _trained_with[folder.resolve()] = given
+
+
+@contextmanager
+def recalled_maker(folder: Path, reference: str) -> Iterator[None]:
+    """Provides the object that the run was trained with, or the main script's own of that name."""
+    where, _, name = reference.rpartition(":")
+    in_main = getattr(sys.modules["__main__"], name, None)
+    in_main = in_main if getattr(in_main, "__module__", None) == "__main__" else None
+    given = _trained_with.get(folder.resolve(), in_main) if where == IN_MEMORY else None
+    with nullcontext() if given is None else provided(given):
+        yield
+
+
 def import_module(where: str, setting: str) -> ModuleType:
     if where in _provided:
         return _provided[where]
     if where == IN_MEMORY:
         raise InputError(
             f"{setting} was an object in the script that trained the run, and only that script has it. "
-            "Use es_mpi.load there, or move it to a module of its own for later runs"
+            "Move it to a module of its own for later runs"
         )
     if where.endswith(".py") and not Path(where).is_file():
         raise InputError(f"{setting}: no such file: {where}")

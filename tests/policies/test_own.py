@@ -46,8 +46,6 @@ def test_a_numpy_function_gets_normalized_observations_and_its_outputs_span_the_
         return np.full(inputs * outputs, 0.1), lambda params, observation: observation @ params
 
     train("out", make, stop__generations=1)
-    with pytest.raises(InputError, match="was an object in the script"):
-        es_mpi.load("out").policy()
     Path("mine.py").write_text("def make(inputs, outputs):\n    return [0.1] * 3, lambda w, x: x @ w\n")
     run = train("module", "mine:make", stop__generations=1)
     assert_same_run("out", "module")
@@ -134,6 +132,49 @@ def test_only_tensors_that_require_a_gradient_are_trained_and_the_export_acts_as
     scope = {"make": own_policies.partly_frozen}
     exec(next(code for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) if "torch" in code), scope)
     np.testing.assert_allclose(list(map(scope["act"], OBSERVATIONS)), actions(run, "last"), atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("maker", ["through_a_lambda", "scripted", "traced", "weight_normed", "parametrized"])
+def test_a_module_that_is_hard_to_copy_trains_every_layer_and_exports_its_own_actions(torch, maker):
+    run = train("out", maker, search__sampler="orthogonal")
+    command("export", "out", "--which", "last", "--policy", "policy.pt")
+    scope = {"make": getattr(own_policies, maker)}
+    exec(next(code for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL) if "torch" in code), scope)
+    expected = actions(run, "last")
+    assert (abs(expected) < 2).any()
+    np.testing.assert_allclose(list(map(scope["act"], OBSERVATIONS)), expected, atol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_module_made_beforehand_is_left_as_it_was(torch):
+    module = own_policies.partly_frozen(3, 1)
+    before = {key: each.clone() for key, each in module.state_dict().items()}
+    train("out", lambda inputs, outputs: module)
+    assert all(torch.equal(before[key], each) for key, each in module.state_dict().items())
+    indirect = own_policies.through_a_lambda(3, 1)
+    with pytest.raises(InputError, match="must make new layers"):
+        train("other", lambda inputs, outputs: indirect)
+
+
+def test_a_policy_of_the_main_script_is_found_when_that_script_runs_again(monkeypatch):
+    def make(inputs, outputs):
+        return [0.1] * 3, lambda w, x: x @ w
+
+    make.__module__ = "__main__"
+    expected = actions(train("out", make), "last")
+    Path("out").rename("moved")
+    with pytest.raises(InputError, match="was an object in the script"):
+        es_mpi.load("moved").policy()
+    monkeypatch.setattr(sys.modules["__main__"], "make", make, raising=False)
+    assert np.array_equal(actions(es_mpi.load("moved"), "last"), expected)
+
+
+def test_each_run_finds_the_lambda_that_it_was_trained_with():
+    for sign in (1, -1):
+        train(f"out{sign}", lambda *sizes, s=sign: ([0.1], lambda w, x: s * w), stop__generations=0)
+    assert [es_mpi.load(f"out{sign}").policy()(np.zeros(3))[0] for sign in (1, -1)] == pytest.approx([0.2, -0.2])
 
 
 @pytest.mark.slow

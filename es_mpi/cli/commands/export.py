@@ -19,7 +19,7 @@ _PATH = click.Path(path_type=Path)
     "--policy",
     type=_PATH,
     metavar="FILE",
-    help="Weights, normalizer and action mapping: .npz, or .pt for PyTorch.",
+    help="With its normalizer: .onnx, .h for C, .npz for numpy, or .pt for PyTorch.",
 )
 @which_option("--which")
 @generation_option
@@ -37,7 +37,7 @@ def command(
     samples: Path | None,
     summary: Path | None,
 ) -> None:
-    """Write a run's policy for numpy, its history or samples, or a table of many runs."""
+    """Write a run's policy, its history or samples, or a table of many runs."""
     of_one_run = policy or csv or tensorboard or samples
     if not (of_one_run or summary):
         raise click.UsageError("Give --policy, --csv, --tensorboard, --samples or --summary.")
@@ -56,7 +56,7 @@ def command(
         check_output(tensorboard / "events")
         export.tensorboard_writer()
     if policy:
-        check_output(policy, (".npz", ".pt", ".pth"))
+        check_output(policy, (".onnx", ".h", ".npz", ".pt", ".pth"))
     if of_one_run:
         run = load(places[0])
         if samples:
