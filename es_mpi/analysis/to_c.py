@@ -44,7 +44,8 @@ def c_header(policy: Portable, name: str) -> bytes:
         actions=len(policy.table),
         state=policy.state,
         state_argument="float *state, " * recurrent,
-        state_example=f"float state[{name.upper()}_STATE] = {{0}};  (zero it for each episode)\n *   " * recurrent,
+        state_example=f"float state[{name.upper()}_STATE] = {{0}};  (zero it for each episode)\n *   "
+        * recurrent,
         state_passed="state, " * recurrent,
         layers=len(policy.layers),
         widths=", ".join(map(str, widths)),

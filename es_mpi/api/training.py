@@ -22,7 +22,7 @@ from es_mpi.config.resolve import resolve
 from es_mpi.config.schema import Config, flatten
 from es_mpi.config.sources import merge, read_overrides
 from es_mpi.core import Floats, InputError
-from es_mpi.problems.importing import provided
+from es_mpi.problems.importing import provided, remember_maker
 from es_mpi.runs.progress import Callback, Launch, RunResult, idle_note
 from es_mpi.storage.records import Checkpoint
 from es_mpi.supervision.stopping import STOPPED_EARLY, Vote, reason_for
@@ -136,4 +136,7 @@ def train(
     """
     folder = Path(out).absolute()
     run_to_end(source, folder, overrides or {}, comm, callback)
+    stated = flatten(dict(source) if isinstance(source, Mapping) else {}) | flatten(dict(overrides or {}))
+    if callable(make := stated.get("policy.kind")):
+        remember_maker(folder, make)
     return load(folder)

@@ -38,12 +38,13 @@ class TorchModel:
         self._shapes = {name: tuple(each.shape) for name, each in trained.items()}
         self._dtype = next(iter(trained.values())).dtype
         self.start = np.concatenate([each.numpy().ravel() for each in trained.values()], dtype=float)
-        self._frozen = {name: each.clone() for name, each in tensors.items() if name not in trained}
-        # Quoted, since a log's dataset cannot have a slash in its name.
-        self.frozen = {quote(name, ""): each.numpy() for name, each in self._frozen.items()}
         self._prototype: Module | None = None
         with suppress(Exception):
             self._prototype = copy.deepcopy(module)
+        kept = tensors if self._prototype is None else _tensors(self._prototype)
+        self._frozen = {name: each for name, each in kept.items() if name not in trained}
+        # Quoted, since a log's dataset cannot have a slash in its name.
+        self.frozen = {quote(name, ""): each.numpy() for name, each in self._frozen.items()}
         if self._prototype is None:
             self._require_new_layers(trained)
         self._input_shape: tuple[int, ...] = (inputs,)
@@ -83,14 +84,23 @@ class TorchModel:
     def _require_new_layers(self, trained: dict[str, torch.Tensor]) -> None:
         again = _tensors(self._ready(self._make_again()))
         if any(again[name].is_set_to(each) for name, each in trained.items()):
-            raise InputError("this module cannot be copied, so the function must make new layers in each call")
+            raise InputError(
+                "this module cannot be copied, so the function must make new layers in each call"
+            )
 
     def _with(self, params: Floats) -> Module:
-        module = self._ready(self._make_again()) if self._prototype is None else copy.deepcopy(self._prototype)
+        if self._prototype is None:
+            module = self._ready(self._make_again())
+        else:  # the copies share what is frozen, which may be large
+            shared = [each for name, each in self._prototype.named_parameters() if name in self._frozen]
+            module = copy.deepcopy(self._prototype, {id(each): each for each in shared})
+        for each in module.parameters():
+            each.detach_()
         tensors = _tensors(module)
         trained = {name: torch.from_numpy(values) for name, values in split(params, self._shapes).items()}
         for name, values in (self._frozen | trained).items():
-            tensors[name].copy_(values)
+            if not tensors[name].is_set_to(values):
+                tensors[name].copy_(values)
         return module
 
     def forward(self, params: Floats) -> Forward:
@@ -98,7 +108,7 @@ class TorchModel:
 
         def call(inputs: Floats) -> NDArray[Any]:
             # Left to optimize, TorchScript may round otherwise after its first few calls.
-            with torch.no_grad(), torch.jit.optimized_execution(False):
+            with torch.jit.optimized_execution(False):
                 outputs = module(torch.from_numpy(inputs.reshape(shape)).to(dtype, copy=True))
             if not isinstance(outputs, torch.Tensor):
                 raise InputError(f"the module must return one tensor, not a {type(outputs).__name__}")

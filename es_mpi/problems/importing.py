@@ -94,7 +94,7 @@ def import_module(where: str, setting: str) -> ModuleType:
     if where == IN_MEMORY:
         raise InputError(
             f"{setting} was an object in the script that trained the run, and only that script has it. "
-            "Move it to a module of its own for later runs"
+            "Use es_mpi.load there, or move it to a module of its own for later runs"
         )
     if where.endswith(".py") and not Path(where).is_file():
         raise InputError(f"{setting}: no such file: {where}")

@@ -32,7 +32,11 @@ CASES = {
     **{name: (BOX, BOX, {"hidden": [7, 3], "activation": name}) for name in ACTIVATIONS},
     "recurrent": (spaces.Box(0, 9, (2, 3)), EVERY_ACTION, {"kind": "recurrent", "hidden": [4, 3]}),
     "inputs": (BOX, BOX, {"kind": "recurrent", "inputs": 3, "bias": False, "activation": "softsign"}),
-    "bins": (spaces.Dict(a=BOX, b=spaces.Discrete(3)), spaces.Tuple([BOX, spaces.MultiBinary(2)]), {"bins": 4}),
+    "bins": (
+        spaces.Dict(a=BOX, b=spaces.Discrete(3)),
+        spaces.Tuple([BOX, spaces.MultiBinary(2)]),
+        {"bins": 4},
+    ),
     "mirror": (BOX, BOX, {"hidden": [5], "inputs": 4, "mirror": MIRROR}),
     "far from 0": (spaces.Box(1000, 1000.05, (3,)), BOX, {}),
 }
@@ -79,7 +83,9 @@ void run(const float *observations, float *actions, int steps) {
 }
 """)
     compiler = shutil.which("cc") or pytest.skip("no C compiler")
-    execute([compiler, "-std=c99", "-O2", *STRICT, "-shared", "-fPIC", "-Wl,-z,defs", "use.c", "-o", "use.so"])
+    execute(
+        [compiler, "-std=c99", "-O2", *STRICT, "-shared", "-fPIC", "-Wl,-z,defs", "use.c", "-o", "use.so"]
+    )
     actions = np.zeros((len(observations), size), np.float32)
     ctypes.CDLL(str(Path("use.so").absolute())).run(observations.ctypes, actions.ctypes, len(observations))
     return actions
@@ -123,7 +129,12 @@ def test_both_exports_act_as_the_policy(case):
 )
 def test_any_other_policy_is_refused_by_name(env, kind, message, name):
     if env:
-        brief = {"stop.generations": 0, "eval.every": 0, "search.sampler": "coordinate", "search.directions": 2}
+        brief = {
+            "stop.generations": 0,
+            "eval.every": 0,
+            "search.sampler": "coordinate",
+            "search.directions": 2,
+        }
         es_mpi.train(env, "out", brief | {"policy.kind": kind, "problem.horizon": 5})
     else:
         train("out", generations=0, search__sampler="coordinate")
