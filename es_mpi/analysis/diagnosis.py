@@ -7,11 +7,15 @@ import numpy as np
 
 from es_mpi.analysis.runs import Record
 from es_mpi.analysis.wording import duration, percent, plural, printable, score
-from es_mpi.core import Floats
+from es_mpi.core import Floats, metrics
 from es_mpi.search.methods import UPDATES
 
 RECENT = 20
 """Generations that stand for the present, and that are probed for the effect of σ."""
+STANDING_SHARE = 0.1
+"""A policy whose steps earn within this share of what a constant action's do has not begun on its task."""
+WOBBLE_SHARE = 0.05
+"""Scores that jump about by this share of the run's gain show that the steps do harm."""
 IDLE_SHARE = 0.25
 OVERHEAD_SHARE = 0.25
 OVERHEAD_SECONDS = 60
@@ -126,6 +130,63 @@ def _progress(run: Record) -> Iterator[Finding]:
         )
 
 
+def _standing(run: Record) -> Iterator[Finding]:
+    """A built-in policy starts with a constant action, so the first evaluation shows what that earns."""
+    log, config = run.log, run.config
+    known_start = not (run.is_function or config.warm_start or config.policy.is_own)
+    if not known_start or log.length < RECENT or len(log.scores) < 3 or log.evaluated[0]:
+        return
+    steps = log.read("evaluations/steps", slice(len(log.scores)))
+    lasts = (steps == steps.max()).mean(axis=1)
+    terms = {name: each for name, each in log.metrics().items() if metrics.kind(name) == "sum"}
+    first, now = (log.scores[rows].mean() / steps[rows].mean() for rows in (slice(1), slice(-2, None)))
+    sizes = [abs(np.nanmean(each[0])) / steps[0].mean() for each in terms.values()]
+    # With no term but survival, as on a cart and pole, to stay up is the task.
+    has_task = len(terms) > 1 or (lasts[0] == 1 and first > 0)
+    if has_task and lasts[-2:].mean() >= 0.75 and abs(now - first) < STANDING_SHARE * max(sum(sizes), first):
+        bonuses = [name for name, each in terms.items() if _is_per_step(each[-1], steps[-1])]
+        paid = bonuses and not config.problem.survival_bonus and lasts[0] < 1
+        bonus = terms[bonuses[0]][-1].mean() / steps[-1].mean() if paid else 0
+        yield Finding(
+            "The policy only stands",
+            f"Its episodes last to the end, but a step earns {score(float(f'{now:.3g}'))}, and with the "
+            f"constant action that it began with {score(float(f'{first:.3g}'))}. "
+            + (f"Set problem.survival_bonus={bonus:.2g}, so that {bonuses[0]} does not pay for it. " * bool(paid))
+            + "Raise search.sigma until some samples move, and lower the penalties on moving. For legs, add a "
+            "clock to the observation and a reward for lifting the feet.",
+        )
+
+
+def _is_per_step(sums: Floats, steps: Floats) -> bool:
+    each = sums / steps
+    return bool(each.min() > 0 and np.ptp(each) < 0.02 * each.min())
+
+
+def _long_steps(run: Record) -> Iterator[Finding]:
+    """Noise in the updates shows as scores that jump by more than their own errors, and get no better."""
+    log, search = run.log, run.config.search
+    half = len(log.scores) // 2
+    if UPDATES[search.update].converges or log.length < RECENT or half < 4:
+        return
+    scores = run.sense * log.scores[half:]
+    episodes = log.read("evaluations/reward", slice(half, len(log.scores)))
+    errors = episodes.var(axis=1, ddof=1).mean() / episodes.shape[1] if episodes.shape[1] > 1 else 0.0
+    jumps = np.square(np.diff(scores)).mean() / 2
+    earlier, later = (part.mean() for part in np.array_split(scores, 2))
+    gained = abs(scores.mean() - run.sense * log.scores[0])
+    (dim,) = log.shape("params")
+    length = np.median(run.columns["update_norm"][-RECENT:]) / (search.sigma * np.sqrt(dim))
+    wobbles = jumps > 2 * errors and np.sqrt(jumps - errors) > WOBBLE_SHARE * gained
+    if wobbles and later - earlier < np.sqrt(jumps) and length > 0.1:
+        yield Finding(
+            "The step is too large for the noise",
+            f"Since generation {log.evaluated[half]:,}, its {run.words.score} has jumped about between "
+            f"{score(log.scores[half:].min())} and {score(log.scores[half:].max())} without getting better. "
+            f"Each update is {length:.2g} times as long as a perturbation. Go on from its best (warm_start) "
+            "with a third of optimizer.step_size, or with three times the search.directions.",
+        )
+
+
 def _idle(run: Record) -> Iterator[Finding]:
     launch = run.launches[run.main_launch]
     ranks, rows = int(launch["ranks"]), slice(launch["first_generation"], launch["last_generation"])
@@ -172,7 +233,7 @@ def _unrepeatable(run: Record) -> Iterator[Finding]:
         )
 
 
-_CHECKS = (_failure, _failed_episodes, _tied, _small_sigma, _progress, _idle, _overhead, _unrepeatable)
+_CHECKS = (_failure, _failed_episodes, _tied, _small_sigma, _progress, _standing, _long_steps, _idle, _overhead, _unrepeatable)
 
 
 def diagnose(run: Record) -> list[Finding]:

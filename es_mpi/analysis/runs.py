@@ -106,6 +106,30 @@ class Record:
         return Curve(x, self.sense * np.maximum.accumulate(self.sense * y) if kind == "best" else y)
 
     @property
+    def confirmed_best(self) -> float:
+        """NaN until one is confirmed. A log of format 1 has only its highest evaluation, which may be luck."""
+        return math.nan if math.isnan(self.log.best_error) else self.log.best_score
+
+    def confirmed(self, unit: str) -> Curve:
+        """The scores that were not picked by luck, at what the run had spent when it found their policies.
+
+        Those of earlier confirmations are lowered by two standard errors, as they may have won a comparison.
+        """
+        if self.exact:
+            return self.curve(unit, "best")
+        if math.isnan(best := self.confirmed_best):
+            return Curve(np.zeros(0), np.zeros(0))
+        found, scores = np.array([self.log.read("best/generation")]), np.array([best])
+        if self.log.shape("confirmations/mean"):
+            policy, real, mean, error = (
+                self.log.read(f"confirmations/{name}") for name in ("policy", "judged", "mean", "error")
+            )
+            sure = self.sense * np.minimum(self.sense * mean - 2 * error, self.sense * best)
+            found, scores = np.append(found, policy[real]), np.append(scores, sure[real])
+        order = np.argsort(found)
+        return Curve(self.spent(unit)[np.minimum(found[order], self.log.length)], scores[order])
+
+    @property
     def natural_kind(self) -> str:
         """The curve that shows best how it is doing."""
         return "best" if self.exact else "evaluations" if self.config.eval.every else "samples"

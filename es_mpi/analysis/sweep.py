@@ -17,7 +17,7 @@ class Standing:
     best: Estimate
     reached: int
     steps: Estimate
-    """To the target. A run that never reached it counts as infinite."""
+    """To the target. A run with no confirmed score that good counts as infinite."""
     core_hours: float
 
 
@@ -27,7 +27,7 @@ def default_target(comparison: Comparison) -> float:
     if len(wanted) == 1 and (reward := wanted.pop()) is not None:
         return reward
     sense = comparison.sense
-    bests = [(sense * c.y).max() for group in comparison.groups for c in comparison.curves(group, "steps")]
+    bests = [sense * run.confirmed_best for run in comparison.runs if not math.isnan(run.confirmed_best)]
     if not bests:
         return math.nan
     middle = float(np.quantile(bests, 0.5, method="lower"))
@@ -46,8 +46,7 @@ def standings(comparison: Comparison, target: float) -> list[Standing]:
     sense, rows = comparison.sense, []
     for group in comparison.groups:
         curves = comparison.curves(group, "steps")
-        steps = [cost_to(target, curve, sense) for curve in curves]
-        steps += [math.inf] * (len(group.runs) - len(curves))
+        steps = [cost_to(target, run.confirmed("steps"), sense) for run in group.runs]
         rows.append(
             Standing(
                 group,

@@ -1,0 +1,318 @@
+"""`problem.measured`: the differences between a table of measurements and the one that a program writes."""
+
+import json
+import math
+from itertools import groupby, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from es_mpi.core import Constants, Floats, InputError
+from es_mpi.problems import tables
+from es_mpi.problems.output import OutputError, Place, Reading
+from es_mpi.problems.tables import Line, TableError, is_missing, is_number, key
+
+ERROR = "_error"
+LOOKED_AT = 2000
+"""The lines that decide a table's separator and header."""
+REACH = 1e-3
+"""Rounding may put a measurement beyond the program's last row, by this share of the step to that row."""
+
+
+class Series(NamedTuple):
+    """One column's measurements, in the order of their residuals."""
+
+    name: str
+    x: Floats | list[str]
+    y: Floats
+    error: Floats
+    """1 where the table gives none."""
+
+
+class Data(NamedTuple):
+    """What a run is fitted to. Its log keeps this, for the report."""
+
+    axis: str
+    series: list[Series]
+
+    def constants(self) -> Constants:
+        plain = [self.axis, [[name, *(np.asarray(each).tolist() for each in rest)] for name, *rest in self.series]]
+        return {"measured": np.frombuffer(json.dumps(plain).encode(), np.uint8)}
+
+    @classmethod
+    def of(cls, constants: Constants) -> "Data | None":
+        if "measured" not in constants:
+            return None
+        axis, series = json.loads(constants["measured"].tobytes())
+        return cls(axis, [Series(name, x, np.array(y), np.array(error)) for name, x, y, error in series])
+
+
+def _is_heading(line: Line) -> bool:
+    return sum(not is_missing(cell) for cell in line.cells) > 1 and not any(map(is_number, line.cells))
+
+
+class _Layout(NamedTuple):
+    rows: int
+    separator: str
+    headings: list[Line]
+    """The lines right above the rows. Which has the names, and which a title or units, the program shows."""
+
+
+def _layout(text: str, separator: str) -> _Layout:
+    """The headings with the most rows of their own width below them."""
+    best, headings = _Layout(0, separator, []), list[Line]()
+    counts: dict[str, _Layout] = {}
+    for are_headings, group in groupby(islice(tables.split(text, separator), LOOKED_AT), _is_heading):
+        if are_headings:
+            headings = [Line(line.number, tables.uncommented(line.cells)) for line in group]
+        elif headings:
+            names = max((line.cells for line in headings), key=len)
+            rows = sum(
+                1 < len(cells) <= len(names)
+                and any(map(is_number, cells))
+                and all(name or not cell for name, cell in zip(names[1:], cells[1:], strict=False))
+                for _, cells in group
+            )
+            earlier = counts.get(repr(names), _Layout(0, separator, headings))  # a header may be repeated
+            counts[repr(names)] = earlier._replace(rows=earlier.rows + rows)
+    return max([best, *counts.values()], key=lambda each: each.rows)
+
+
+def _first_name(header: Line) -> int:
+    """pandas and R save the rows' numbers first, under no name."""
+    return next(at for at, name in enumerate(header.cells) if name)
+
+
+def _named(line: Line) -> str:
+    return ", ".join(repr(name) for name in dict.fromkeys(line.cells) if name)[:200]
+
+
+def _rows(lines: list[Line], header: Line, columns: list[int], separator: str) -> list[Line]:
+    """Those of a person's table. What might be a measurement is never passed over."""
+    rows, width, first = [], len(header.cells), columns[0]
+    for number, cells in lines:
+        if number <= header.number or cells[0].startswith("#") or cells == header.cells:
+            continue
+        if not any(map(is_number, cells)) and not any(cell[:1].isdigit() for cell in cells[first : first + 1]):
+            continue  # units, or a remark
+        rows.append(Line(number, cells))
+    numeric = 2 * sum(is_number((row.cells + [""] * width)[first]) for row in rows) > len(rows)
+    while numeric and rows[-1].cells[0][:1].isalpha() and not any(map(is_number, rows[-1].cells[: first + 1])):
+        rows.pop()  # a total, or a footnote
+    for number, cells in rows:
+        if len(cells) > width or (len(cells) < width and separator == " "):
+            hint = ". With decimal commas, part the columns by semicolons" * (separator == ",")
+            raise TableError(f"line {number} has {len(cells)} cells, and the header has {width}{hint}")
+    return [Line(number, cells + [""] * (width - len(cells))) for number, cells in rows]
+
+
+def _column(rows: list[Line], at: int, name: str, point: str) -> Floats:
+    values = [tables.to_number(cells[at], point) for _, cells in rows]
+    if None in values:
+        number, cells = rows[values.index(None)]
+        raise TableError(f"line {number} has {cells[at]!r:.40} for {name}, which is not a number")
+    return np.array(values, float)
+
+
+def _data(lines: list[Line], header: Line, wanted: list[str], separator: str) -> Data:
+    """`wanted` are the keys of the columns to compare."""
+    keys, first = list(map(key, header.cells)), _first_name(header)
+    used = [at for at, each in enumerate(keys) if each.removesuffix(ERROR) in wanted]
+    if twice := [header.cells[at] for at in used if keys.count(keys[at]) > 1]:
+        raise TableError(f"has two columns named {twice[0]}")
+    rows = _rows(lines, header, [first, *used], separator)
+    numeric = 2 * sum(is_number(cells[first]) for _, cells in rows) > len(rows)
+    point = tables.decimal_sign((n, cells[at]) for n, cells in rows for at in [first] * numeric + used)
+    axis, labels = header.cells[first], [cells[first] for _, cells in rows]
+    x = _column(rows, first, axis, point) if numeric else np.array([0.0 if each else math.nan for each in labels])
+    series = []
+    for each in wanted:
+        name = header.cells[keys.index(each)]
+        y, error = _column(rows, keys.index(each), name, point), np.ones(len(rows))
+        if each + ERROR in keys:
+            error = _column(rows, keys.index(each + ERROR), name + ERROR, point)
+        known = np.flatnonzero(~np.isnan(y))
+        for values, what in ((x, axis), (y, f"finite {name}"), (np.where(error > 0, error, np.nan), f"{name}{ERROR} above 0")):
+            if len(bad := known[~np.isfinite(values[known])]):
+                raise TableError(f"line {rows[bad[0]].number} has no {what}")
+        if not len(known):
+            raise TableError(f"has no number for {name}")
+        series.append(Series(name, x[known] if numeric else [labels[at] for at in known], y[known], error[known]))
+    return Data(axis, series)
+
+
+class _Written(NamedTuple):
+    """A table in the program's output."""
+
+    header: Line
+    lines: list[Line]
+    """All up to the next header."""
+
+    @property
+    def keys(self) -> list[str]:
+        return list(map(key, self.header.cells))
+
+
+def _tables_in(text: str, axis: str, names: list[str]) -> list[_Written]:
+    """Those with a column of the key `axis`, and one of `names`. ngspice, for one, repeats the header on each
+    page, and prints a wide table in several parts."""
+    word = axis.partition("_")[0]
+    candidates = "\n".join(line for line in text.split("\n") if word in line.casefold())
+    for separator in tables.SEPARATORS:
+        headers = (list(map(key, tables.uncommented(cells))) for _, cells in tables.split(candidates, separator))
+        if any(axis in keys and set(names) & set(keys) for keys in headers):
+            break
+    else:
+        return []
+    found: list[_Written] = []
+    for line in tables.split(text, separator):
+        if _is_heading(line) and axis in map(key, cells := tables.uncommented(line.cells)):
+            if not found or found[-1].header.cells != cells:
+                found.append(_Written(Line(line.number, cells), []))
+        elif found:
+            found[-1].lines.append(line)
+    return [each for each in found if any(any(map(is_number, cells)) for _, cells in each.lines)]
+
+
+def _written_rows(table: _Written, first: int, at: int, numeric: bool) -> list[Line]:
+    """Messages may stand among them. A row that is broken must not pass for one, and be bridged."""
+    rows, broken, width = [], None, len(table.header.cells)
+    for line in table.lines:
+        cells = line.cells
+        begins = len(cells) > first and (is_number(cells[first]) or not numeric)
+        if begins and len(cells) == width and (is_number(cells[at]) or is_missing(cells[at])):
+            rows.append(line)
+            if broken:
+                break
+        elif numeric and (begins or (rows and is_missing(cells[0]))):
+            broken = broken or line
+            if all(is_number(cell) or is_missing(cell) for cell in cells):
+                break
+    else:
+        return rows
+    assert broken
+    raise OutputError(
+        f"wrote a row that does not fit the header {_named(table.header)}: line {broken.number} has "
+        f"{_named(broken)}"
+    )
+
+
+def _interpolated(x: Floats, y: Floats, wanted: Floats, axis: str) -> Floats:
+    if len(x) == len(wanted) and np.allclose(x, wanted, rtol=0, atol=REACH * _finest(wanted)):
+        return y  # in any order, as in a loop of hysteresis
+    if x[0] > x[-1]:
+        x, y = x[::-1], y[::-1]
+    if not (np.diff(x) >= 0).all():
+        if len(set(x)) < len(x) or not np.isin(wanted, x).all():
+            raise OutputError(f"wrote a table in which {axis} goes both up and down, and is not as measured")
+        x, y = np.sort(x), y[np.argsort(x)]
+    steps = np.diff(np.unique(x)) if x[0] < x[-1] else np.zeros(1)
+    beyond = wanted[(wanted < x[0] - REACH * steps[0]) | (wanted > x[-1] + REACH * steps[-1])]
+    if len(beyond):
+        raise OutputError(f"wrote {axis} from {x[0]:.9g} to {x[-1]:.9g}, and {beyond[0]:.9g} was measured")
+    repeated = x[1:][(np.diff(x) == 0) & (np.diff(y) != 0)]
+    if len(unclear := wanted[np.isin(wanted, repeated)]):
+        raise OutputError(f"wrote several values at {axis} = {unclear[0]:.9g}, in other rows than were measured")
+    return np.interp(wanted, x, y)
+
+
+def _finest(values: Floats) -> float:
+    return float(min(np.diff(np.unique(values)), default=0.0))
+
+
+def _simulated(table: _Written, axis: str, series: Series) -> Floats:
+    """The program's values where that column was measured."""
+    first, at = table.keys.index(key(axis)), table.keys.index(key(series.name))
+    if table.keys.count(key(series.name)) > 1:
+        raise OutputError(f"wrote two columns named {series.name}")
+    if not (rows := _written_rows(table, first, at, not isinstance(series.x, list))):
+        raise OutputError(f"wrote no row below the header {_named(table.header)}")
+    used = [at] if isinstance(series.x, list) else [first, at]
+    try:
+        point = tables.decimal_sign((number, cells[each]) for number, cells in rows for each in used)
+        y = _column(rows, at, series.name, point)
+        if not isinstance(series.x, list):
+            return _interpolated(_column(rows, first, axis, point), y, series.x, axis)
+    except TableError as error:
+        raise OutputError(f"wrote a table whose {error}") from None
+    labels = [key(cells[first]) for _, cells in rows]
+    if labels == list(map(key, series.x)):
+        return y
+    places = {label: row for row, label in enumerate(labels)}
+    if len(places) < len(labels):
+        raise OutputError(f"wrote several rows for one {axis}")
+    if lacking := [label for label in series.x if key(label) not in places]:
+        raise OutputError(f"wrote no row for {axis} = {lacking[0]}")
+    return y[[places[key(label)] for label in series.x]]
+
+
+class Measured:
+    """The file is read once. Its columns are checked once the trial call has shown which are compared."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._data: dict[str, Data] = {}
+        try:
+            text = tables.read_text(path)
+            self._layout = max((_layout(text, each) for each in tables.SEPARATORS), key=lambda each: each.rows)
+            if not self._layout.rows:
+                raise TableError(
+                    "needs a header with the names of two columns or more, and below it rows of as many "
+                    "numbers. With decimal commas, part the columns by semicolons"
+                )
+        except TableError as error:
+            raise self._refusal(error) from None
+        self._lines = list(tables.split(text, self._layout.separator))
+
+    def _refusal(self, error: TableError) -> InputError:
+        return InputError(f"problem.measured: {self._path}{',' * str(error).startswith('line')} {error}")
+
+    def data(self, place: Place) -> Data:
+        """Its columns that a trial call shared."""
+        if place.words not in self._data:
+            axis, *wanted = place.words.split()
+            fitting = (each for each in self._layout.headings if {axis, *wanted} <= set(map(key, each.cells)))
+            try:
+                if (header := next(fitting, None)) is None:
+                    raise TableError(f"no longer has the columns that the run began with: {place.words}")
+                self._data[place.words] = _data(self._lines, header, wanted, self._layout.separator)
+            except TableError as error:
+                raise self._refusal(error) from None
+        return self._data[place.words]
+
+    def _shared(self, text: str) -> tuple[list[str], list[str]]:
+        """The keys of the first column and of those to compare, and the names of the others."""
+        for header in reversed(self._layout.headings):
+            axis, *names = (key(name) for name in header.cells if name)
+            written = {each for table in _tables_in(text, axis, names) for each in table.keys}
+            shared = [each for each in dict.fromkeys(names) if each in written and each != axis]
+            if shared := [each for each in shared if each.removesuffix(ERROR) not in set(shared) - {each}]:
+                known = {"", axis, *shared, *(each + ERROR for each in shared)}
+                return [axis, *shared], [name for name in header.cells if key(name) not in known]
+        theirs = max((_layout(text, each) for each in tables.SEPARATORS), key=lambda each: each.rows)
+        ours = " or ".join(_named(line) for line in self._layout.headings[-2:])
+        raise OutputError(
+            f"wrote no table with the first column of {self._path.name} and another of its columns: {ours}. "
+            + (
+                f"Its own header has {_named(theirs.headings[-1])}. Rename them in either"
+                if theirs.rows
+                else "It wrote no header above rows of numbers. In ngspice, use: set wr_vecnames"
+            )
+        )
+
+    def read(self, text: str, trial: Place | None) -> Reading:
+        """`trial` is None for the trial call itself."""
+        keys, others = (trial.words.split(), []) if trial else self._shared(text)
+        place = Place("table", " ".join(keys), text.endswith("\n"))
+        if trial:
+            trial.require(place, "its table")
+        data, found = self.data(place), _tables_in(text, keys[0], keys[1:])
+        residuals = []
+        for series in data.series:
+            if not (holders := [table for table in found if key(series.name) in table.keys]):
+                raise OutputError(f"wrote no table of {data.axis} and {series.name}")
+            residuals.append((_simulated(holders[-1], data.axis, series) - series.y) / series.error)
+        compared = ", ".join(f"{len(each.y):,} values of {each.name}" for each in data.series)
+        left_out = f", and none of {', '.join(others)}" if others else ""
+        return Reading({"residuals": np.concatenate(residuals)}, place, f"{compared} by {data.axis}{left_out}")
