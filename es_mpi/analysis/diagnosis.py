@@ -12,10 +12,12 @@ from es_mpi.search.methods import UPDATES
 
 RECENT = 20
 """Generations that stand for the present, and that are probed for the effect of σ."""
-STANDING_SHARE = 0.1
-"""A policy whose steps earn within this share of what a constant action's do has not begun on its task."""
+STANDING_SHARE = 0.15
+"""A policy that earns within this share of what standing does has not begun on its task."""
 WOBBLE_SHARE = 0.05
 """Scores that jump about by this share of the run's gain show that the steps do harm."""
+LONG_STEP = 0.4
+"""In perturbations. Shortening a step below this did not help Walker2d."""
 IDLE_SHARE = 0.25
 OVERHEAD_SHARE = 0.25
 OVERHEAD_SECONDS = 60
@@ -131,53 +133,61 @@ def _progress(run: Record) -> Iterator[Finding]:
 
 
 def _standing(run: Record) -> Iterator[Finding]:
-    """A built-in policy starts with a constant action, so the first evaluation shows what that earns."""
+    """A built-in policy starts with a constant action. If that stays up, it shows what standing earns. If it
+    falls, standing earns the bonus for survival."""
     log, config = run.log, run.config
-    known_start = not (run.is_function or config.warm_start or config.policy.is_own)
-    if not known_start or log.length < RECENT or len(log.scores) < 3 or log.evaluated[0]:
+    if run.is_function or log.length < RECENT or len(log.scores) < 3:
         return
     steps = log.read("evaluations/steps", slice(len(log.scores)))
-    lasts = (steps == steps.max()).mean(axis=1)
-    terms = {name: each for name, each in log.metrics().items() if metrics.kind(name) == "sum"}
+    began_up = (steps[0] == steps.max()).all()
+    if (steps[-2:] >= 0.9 * steps.max()).mean() < 0.75 or not (began_up or steps.max() > 2 * steps[0].mean()):
+        return
+    terms = {name: sums / steps for name, sums in log.metrics().items() if metrics.kind(name) == "sum"}
+    bonuses = [name for name, each in terms.items() if np.ptp(each[-1]) < 0.02 * each[-1].min()]
+    bonuses = [name for name in bonuses if abs(terms[name][0].mean() / terms[name][-1].mean() - 1) < 0.1]
+    bonus = sum(terms[name][-1].mean() for name in bonuses)
     first, now = (log.scores[rows].mean() / steps[rows].mean() for rows in (slice(1), slice(-2, None)))
-    sizes = [abs(np.nanmean(each[0])) / steps[0].mean() for each in terms.values()]
-    # With no term but survival, as on a cart and pole, to stay up is the task.
-    has_task = len(terms) > 1 or (lasts[0] == 1 and first > 0)
-    if has_task and lasts[-2:].mean() >= 0.75 and abs(now - first) < STANDING_SHARE * max(sum(sizes), first):
-        bonuses = [name for name, each in terms.items() if _is_per_step(each[-1], steps[-1])]
-        paid = bonuses and not config.problem.survival_bonus and lasts[0] < 1
-        bonus = terms[bonuses[0]][-1].mean() / steps[-1].mean() if paid else 0
+    if began_up and not (config.warm_start or config.policy.is_own):
+        size = max(sum(abs(each[0].mean()) for each in terms.values()), first)
+        stands = abs(now - first) < STANDING_SHARE * size
+        beside = f"its first, constant action earned {first:.3g}"
+    else:  # with nothing else to earn, as on a cart and pole, to stay up is the task
+        earned = [
+            each[-2:].mean() for name, each in terms.items() if name not in bonuses and (each > 0).any()
+        ]
+        stands = bool(earned) and np.maximum(earned, 0).sum() < STANDING_SHARE * bonus
+        beside = f"staying up alone pays {bonus:.3g}"
+    if stands:
+        remove = f"Set problem.survival_bonus={bonus:.2g}. " * (
+            bonus > 0 and not config.problem.survival_bonus
+        )
         yield Finding(
             "The policy only stands",
-            f"Its episodes last to the end, but a step earns {score(float(f'{now:.3g}'))}, and with the "
-            f"constant action that it began with {score(float(f'{first:.3g}'))}. "
-            + (f"Set problem.survival_bonus={bonus:.2g}, so that {bonuses[0]} does not pay for it. " * bool(paid))
-            + "Raise search.sigma until some samples move, and lower the penalties on moving. For legs, add a "
-            "clock to the observation and a reward for lifting the feet.",
+            f"It stays up, but a step earns {now:.3g}, and {beside}. {remove}Raise "
+            "search.sigma until some samples move, and lower the penalties on moving. For legs, add a clock "
+            "to the observation and a reward for lifting the feet.",
         )
-
-
-def _is_per_step(sums: Floats, steps: Floats) -> bool:
-    each = sums / steps
-    return bool(each.min() > 0 and np.ptp(each) < 0.02 * each.min())
 
 
 def _long_steps(run: Record) -> Iterator[Finding]:
     """Noise in the updates shows as scores that jump by more than their own errors, and get no better."""
     log, search = run.log, run.config.search
     half = len(log.scores) // 2
-    if UPDATES[search.update].converges or log.length < RECENT or half < 4:
+    if UPDATES[search.update].converges or log.length < RECENT or half < 3:
         return
     scores = run.sense * log.scores[half:]
     episodes = log.read("evaluations/reward", slice(half, len(log.scores)))
-    errors = episodes.var(axis=1, ddof=1).mean() / episodes.shape[1] if episodes.shape[1] > 1 else 0.0
-    jumps = np.square(np.diff(scores)).mean() / 2
+    errors = np.median(episodes.var(axis=1, ddof=1)) / episodes.shape[1] if episodes.shape[1] > 1 else 0.0
+    changes = np.diff(scores)
+    jumps = np.median(np.square(changes - np.median(changes)))  # blind to a trend, and to one bad evaluation
     earlier, later = (part.mean() for part in np.array_split(scores, 2))
     gained = abs(scores.mean() - run.sense * log.scores[0])
     (dim,) = log.shape("params")
     length = np.median(run.columns["update_norm"][-RECENT:]) / (search.sigma * np.sqrt(dim))
+    momentum = run.config.optimizer.momentum  # successive updates then add up
+    is_long = length * np.sqrt((1 + momentum) / (1 - momentum)) > LONG_STEP
     wobbles = jumps > 2 * errors and np.sqrt(jumps - errors) > WOBBLE_SHARE * gained
-    if wobbles and later - earlier < np.sqrt(jumps) and length > 0.1:
+    if wobbles and later - earlier < np.sqrt(jumps) and is_long:
         yield Finding(
             "The step is too large for the noise",
             f"Since generation {log.evaluated[half]:,}, its {run.words.score} has jumped about between "
@@ -233,7 +243,18 @@ def _unrepeatable(run: Record) -> Iterator[Finding]:
         )
 
 
-_CHECKS = (_failure, _failed_episodes, _tied, _small_sigma, _progress, _standing, _long_steps, _idle, _overhead, _unrepeatable)
+_CHECKS = (
+    _failure,
+    _failed_episodes,
+    _tied,
+    _small_sigma,
+    _progress,
+    _standing,
+    _long_steps,
+    _idle,
+    _overhead,
+    _unrepeatable,
+)
 
 
 def diagnose(run: Record) -> list[Finding]:

@@ -107,7 +107,7 @@ class Record:
 
     @property
     def confirmed_best(self) -> float:
-        """NaN until one is confirmed. A log of format 1 has only its highest evaluation, which may be luck."""
+        """NaN until one is confirmed. Format 1 has only the highest evaluation, which may be luck."""
         return math.nan if math.isnan(self.log.best_error) else self.log.best_score
 
     def confirmed(self, unit: str) -> Curve:

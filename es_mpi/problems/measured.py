@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,8 @@ LOOKED_AT = 2000
 """The lines that decide a table's separator and header."""
 REACH = 1e-3
 """Rounding may put a measurement beyond the program's last row, by this share of the step to that row."""
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")
+"""But for a spreadsheet's errors, such as #DIV/0!."""
 
 
 class Series(NamedTuple):
@@ -37,7 +40,10 @@ class Data(NamedTuple):
     series: list[Series]
 
     def constants(self) -> Constants:
-        plain = [self.axis, [[name, *(np.asarray(each).tolist() for each in rest)] for name, *rest in self.series]]
+        plain = [
+            self.axis,
+            [[name, *(np.asarray(each).tolist() for each in rest)] for name, *rest in self.series],
+        ]
         return {"measured": np.frombuffer(json.dumps(plain).encode(), np.uint8)}
 
     @classmethod
@@ -45,7 +51,13 @@ class Data(NamedTuple):
         if "measured" not in constants:
             return None
         axis, series = json.loads(constants["measured"].tobytes())
-        return cls(axis, [Series(name, x, np.array(y), np.array(error)) for name, x, y, error in series])
+        return cls(
+            axis,
+            [
+                Series(name, x if isinstance(x[0], str) else np.array(x), np.array(y), np.array(error))
+                for name, x, y, error in series
+            ],
+        )
 
 
 def _is_heading(line: Line) -> bool:
@@ -88,23 +100,25 @@ def _named(line: Line) -> str:
     return ", ".join(repr(name) for name in dict.fromkeys(line.cells) if name)[:200]
 
 
-def _rows(lines: list[Line], header: Line, columns: list[int], separator: str) -> list[Line]:
-    """Those of a person's table. What might be a measurement is never passed over."""
-    rows, width, first = [], len(header.cells), columns[0]
-    for number, cells in lines:
-        if number <= header.number or cells[0].startswith("#") or cells == header.cells:
-            continue
-        if not any(map(is_number, cells)) and not any(cell[:1].isdigit() for cell in cells[first : first + 1]):
-            continue  # units, or a remark
-        rows.append(Line(number, cells))
-    numeric = 2 * sum(is_number((row.cells + [""] * width)[first]) for row in rows) > len(rows)
-    while numeric and rows[-1].cells[0][:1].isalpha() and not any(map(is_number, rows[-1].cells[: first + 1])):
+def _rows(lines: list[Line], header: Line, first: int, separator: str) -> tuple[list[Line], bool]:
+    """Those of a person's table, and whether its first column holds numbers. What might be a measurement is
+    never passed over."""
+    width = len(header.cells)
+
+    def label(row: Line) -> str:
+        return "".join(row.cells[first : first + 1])
+
+    below = (line for line in lines if line.number > header.number and line.cells != header.cells)
+    rows = [row for row in below if any(map(is_number, row.cells)) or label(row)[:1].isdigit()]  # no units
+    rows = [row for row in rows if not _COMMENT.match(row.cells[0])] or rows  # unless they are #1, #2…
+    numeric = 2 * sum(is_number(label(row)) for row in rows) > len(rows)
+    while numeric and re.fullmatch(r"[^\d#]+", last := label(rows[-1])) and not is_missing(last):
         rows.pop()  # a total, or a footnote
     for number, cells in rows:
         if len(cells) > width or (len(cells) < width and separator == " "):
             hint = ". With decimal commas, part the columns by semicolons" * (separator == ",")
             raise TableError(f"line {number} has {len(cells)} cells, and the header has {width}{hint}")
-    return [Line(number, cells + [""] * (width - len(cells))) for number, cells in rows]
+    return [Line(number, cells + [""] * (width - len(cells))) for number, cells in rows], numeric
 
 
 def _column(rows: list[Line], at: int, name: str, point: str) -> Floats:
@@ -121,11 +135,14 @@ def _data(lines: list[Line], header: Line, wanted: list[str], separator: str) ->
     used = [at for at, each in enumerate(keys) if each.removesuffix(ERROR) in wanted]
     if twice := [header.cells[at] for at in used if keys.count(keys[at]) > 1]:
         raise TableError(f"has two columns named {twice[0]}")
-    rows = _rows(lines, header, [first, *used], separator)
-    numeric = 2 * sum(is_number(cells[first]) for _, cells in rows) > len(rows)
+    rows, numeric = _rows(lines, header, first, separator)
     point = tables.decimal_sign((n, cells[at]) for n, cells in rows for at in [first] * numeric + used)
     axis, labels = header.cells[first], [cells[first] for _, cells in rows]
-    x = _column(rows, first, axis, point) if numeric else np.array([0.0 if each else math.nan for each in labels])
+    x = (
+        _column(rows, first, axis, point)
+        if numeric
+        else np.array([0.0 if each else math.nan for each in labels])
+    )
     series = []
     for each in wanted:
         name = header.cells[keys.index(each)]
@@ -133,12 +150,18 @@ def _data(lines: list[Line], header: Line, wanted: list[str], separator: str) ->
         if each + ERROR in keys:
             error = _column(rows, keys.index(each + ERROR), name + ERROR, point)
         known = np.flatnonzero(~np.isnan(y))
-        for values, what in ((x, axis), (y, f"finite {name}"), (np.where(error > 0, error, np.nan), f"{name}{ERROR} above 0")):
+        for values, what in (
+            (x, axis),
+            (y, f"finite {name}"),
+            (np.where(error > 0, error, np.nan), f"{name}{ERROR} above 0"),
+        ):
             if len(bad := known[~np.isfinite(values[known])]):
                 raise TableError(f"line {rows[bad[0]].number} has no {what}")
         if not len(known):
             raise TableError(f"has no number for {name}")
-        series.append(Series(name, x[known] if numeric else [labels[at] for at in known], y[known], error[known]))
+        series.append(
+            Series(name, x[known] if numeric else [labels[at] for at in known], y[known], error[known])
+        )
     return Data(axis, series)
 
 
@@ -160,7 +183,9 @@ def _tables_in(text: str, axis: str, names: list[str]) -> list[_Written]:
     word = axis.partition("_")[0]
     candidates = "\n".join(line for line in text.split("\n") if word in line.casefold())
     for separator in tables.SEPARATORS:
-        headers = (list(map(key, tables.uncommented(cells))) for _, cells in tables.split(candidates, separator))
+        headers = (
+            list(map(key, tables.uncommented(cells))) for _, cells in tables.split(candidates, separator)
+        )
         if any(axis in keys and set(names) & set(keys) for keys in headers):
             break
     else:
@@ -185,7 +210,9 @@ def _written_rows(table: _Written, first: int, at: int, numeric: bool) -> list[L
             rows.append(line)
             if broken:
                 break
-        elif numeric and (begins or (rows and is_missing(cells[0]))):
+        elif numeric and (
+            begins or (rows and (is_missing(cells[0]) or re.fullmatch(r"[-+\d.*eEdD]+", cells[0])))
+        ):
             broken = broken or line
             if all(is_number(cell) or is_missing(cell) for cell in cells):
                 break
@@ -213,7 +240,9 @@ def _interpolated(x: Floats, y: Floats, wanted: Floats, axis: str) -> Floats:
         raise OutputError(f"wrote {axis} from {x[0]:.9g} to {x[-1]:.9g}, and {beyond[0]:.9g} was measured")
     repeated = x[1:][(np.diff(x) == 0) & (np.diff(y) != 0)]
     if len(unclear := wanted[np.isin(wanted, repeated)]):
-        raise OutputError(f"wrote several values at {axis} = {unclear[0]:.9g}, in other rows than were measured")
+        raise OutputError(
+            f"wrote several values at {axis} = {unclear[0]:.9g}, in other rows than were measured"
+        )
     return np.interp(wanted, x, y)
 
 
@@ -255,7 +284,9 @@ class Measured:
         self._data: dict[str, Data] = {}
         try:
             text = tables.read_text(path)
-            self._layout = max((_layout(text, each) for each in tables.SEPARATORS), key=lambda each: each.rows)
+            self._layout = max(
+                (_layout(text, each) for each in tables.SEPARATORS), key=lambda each: each.rows
+            )
             if not self._layout.rows:
                 raise TableError(
                     "needs a header with the names of two columns or more, and below it rows of as many "
@@ -313,6 +344,10 @@ class Measured:
             if not (holders := [table for table in found if key(series.name) in table.keys]):
                 raise OutputError(f"wrote no table of {data.axis} and {series.name}")
             residuals.append((_simulated(holders[-1], data.axis, series) - series.y) / series.error)
-        compared = ", ".join(f"{len(each.y):,} values of {each.name}" for each in data.series)
+        compared = ", ".join(
+            f"{len(each.y):,} value{'s' * (len(each.y) > 1)} of {each.name}" for each in data.series
+        )
         left_out = f", and none of {', '.join(others)}" if others else ""
-        return Reading({"residuals": np.concatenate(residuals)}, place, f"{compared} by {data.axis}{left_out}")
+        return Reading(
+            {"residuals": np.concatenate(residuals)}, place, f"{compared} by {data.axis}{left_out}"
+        )

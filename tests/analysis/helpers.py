@@ -48,3 +48,4 @@ def scored(folder, scores, **settings):
     train(folder, generations=len(scores) - 1, eval__every=1, search__sampler="coordinate", **settings)
     best = min(scores) if settings.get("problem__minimize") else max(scores)
     edit(folder, {"evaluations/mean": scores, "best/reward": best, "best/error": 0.5})
+    edit(folder, {"best/generation": list(scores).index(best), "confirmations/judged": False})

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -102,3 +103,53 @@ def test_slow_writing_and_an_unrepeatable_environment_are_pointed_out():
     edit("out", {**times, "/@repeatable": False})
     assert list(findings()) == ["Much time goes to writing", "It cannot be repeated exactly"]
     assert "1m 00s, 50% of all" in findings()["Much time goes to writing"]
+
+
+class Cart(gymnasium.Env):
+    """It is paid for staying up and, with `paid`, for moving, which takes an action beyond 0.2. A `wobbly`
+    one falls unless its second action is above 0."""
+
+    observation_space, action_space = gymnasium.spaces.Box(0, 1, (1,)), gymnasium.spaces.Box(-1, 1, (2,))
+
+    def __init__(self, wobbly, paid):
+        self.wobbly, self.paid = wobbly, paid
+
+    def reset(self, seed=None, options=None):
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        terms = {"reward_alive": 2.0, "reward_effort": -0.001 * float(action[0] ** 2)}
+        if self.paid:
+            terms["reward_forward"] = 0.001 * float(action[1]) + 2.0 * (action[0] > 0.2)
+        return np.ones(1, np.float32), sum(terms.values()), bool(self.wobbly and action[1] <= 0), False, terms
+
+
+@pytest.mark.parametrize(
+    ("wobbly", "paid", "sigma", "stands"),
+    [
+        (False, True, 0.001, True),
+        (True, True, 0.001, True),
+        (False, True, 0.5, False),
+        (True, False, 0.1, False),
+    ],
+)
+def test_a_policy_that_only_stands_is_told_from_one_that_moves_or_has_nothing_else_to_do(
+    wobbly, paid, sigma, stands
+):
+    problem = {"env": Cart, "kwargs": {"wobbly": wobbly, "paid": paid}, "horizon": 5}
+    search = {"sigma": sigma, "sampler": "coordinate", "directions": "all"}
+    brief = {"optimizer.step_size": sigma, "stop.generations": 30, "policy.normalize": False}
+    es_mpi.train({"problem": problem, "search": search}, "out", brief)
+    assert (read("out", "evaluations/steps")[-1] == 5).all()
+    assert ("problem.survival_bonus=2." in findings().get("The policy only stands", "")) == stands
+
+
+@pytest.mark.parametrize(("step", "too_large"), [(2.0, True), (0.1, False)])
+def test_a_step_that_the_noise_throws_about_is_too_large(step, too_large):
+    def noisy(x, rng):
+        return -np.square(x - 1).sum() + 0.1 * rng.normal() * (1 + x[0])
+
+    search = {"method": "ars", "sigma": 0.3, "directions": 2, "sampler": "coordinate"}
+    brief = {"optimizer.step_size": step, "stop.generations": 100, "eval.every": 4}
+    es_mpi.train({"problem": {"function": noisy, "dim": 4}, "search": search}, "out", brief)
+    assert ("optimizer.step_size" in findings().get("The step is too large for the noise", "")) == too_large

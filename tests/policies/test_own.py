@@ -173,7 +173,7 @@ def test_a_policy_of_the_main_script_is_found_when_that_script_runs_again(monkey
 
 def test_each_run_finds_the_lambda_that_it_was_trained_with():
     for sign in (1, -1):
-        train(f"out{sign}", lambda *sizes, s=sign: ([0.1], lambda w, x: s * w), stop__generations=0)
+        train(f"out{sign}", lambda *sizes, s=sign: ([0.1] * 3, lambda w, x: s * w[0]), stop__generations=0)
     assert [es_mpi.load(f"out{sign}").policy()(np.zeros(3))[0] for sign in (1, -1)] == pytest.approx(
         [0.2, -0.2]
     )
