@@ -1,7 +1,9 @@
 """Runs the tutorial of docs/functions.md as it is written."""
 
 import json
+import math
 import re
+import shutil
 import sys
 import tomllib
 from pathlib import Path
@@ -27,10 +29,23 @@ def assert_calibrated():
     assert best("runs/dose") == {"dose": 100, "stages": 3, "elimination": "quadratic", **close}
 
 
-def test_the_function_is_fitted():
+def write_the_pages_files():
     for _, text in BLOCKS:
-        if name := re.match(r"# (\S+)\n", text):
+        if name := re.match(r"[#*] (\S+)\n", text):
             Path(name[1]).write_text(text)
+
+
+@pytest.mark.slow
+def test_ngspice_tunes_the_filter():
+    shutil.which("ngspice") or pytest.skip("no ngspice")
+    write_the_pages_files()
+    typed, shown = next(text for _, text in BLOCKS if text.startswith("$ es-mpi train filter")).splitlines()
+    assert shell(typed.removeprefix("$ ")).splitlines()[0] == shown
+    assert best("runs/filter")["r"] == pytest.approx(1 / (2 * math.pi * 1e3 * 100e-9), rel=1e-3)
+
+
+def test_the_function_is_fitted():
+    write_the_pages_files()
     shell(FUNCTION)
     assert best("runs/decay") == pytest.approx({"amount": 5, "rate": 0.3}, rel=1e-4)
 

@@ -1,6 +1,7 @@
 """The ONNX model and the C header, run by onnxruntime and a C compiler, act as `run.policy()`."""
 
 import ctypes
+import re
 import shutil
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from gymnasium import spaces
 import es_mpi
 from es_mpi.policies.activation import ACTIVATIONS
 from tests.analysis.helpers import command, edit, train
-from tests.analysis.test_export import PICTURES, components
+from tests.analysis.test_export import ONNX_RECIPE, PAGE, PICTURES, components
 from tests.support import FIXTURES, execute
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wdouble-promotion", "-Werror"]
@@ -116,6 +117,32 @@ def test_both_exports_act_as_the_policy(case):
         np.testing.assert_allclose(actions, expected, rtol=1e-5, atol=1e-5)
         if acted is EVERY_ACTION:
             assert all(acted["bounded"].contains(each) for each in actions[:, :2].astype(float))
+
+
+def test_the_manuals_lines_act_as_the_policy():
+    search = {"search.directions": 2, "search.sampler": "coordinate", "problem.horizon": 10}
+    run = es_mpi.train("Pendulum-v1", "out", search | {"stop.generations": 2, "eval.every": 0})
+    for name in ("policy.onnx", "policy.h"):
+        command("export", "out", "--policy", name)
+    Path("use.c").write_text(re.search(r"```c\n(.*?)```", PAGE, re.DOTALL)[1])
+    execute(
+        [
+            shutil.which("cc") or pytest.skip("no C compiler"),
+            "-nostdlib",
+            "-shared",
+            "-fPIC",
+            "use.c",
+            "-o",
+            "use.so",
+        ]
+    )
+    observation, action, scope = np.float32([0.6, 0.8, -1]), np.zeros(1, np.float32), {}
+    ctypes.CDLL(str(Path("use.so").absolute())).control(observation.ctypes, action.ctypes)
+    exec(ONNX_RECIPE, scope)
+    assert action != 0
+    np.testing.assert_allclose(
+        [action, scope["act"](observation)], [run.policy()(observation)] * 2, rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("name", ["policy.onnx", "policy.h"])
