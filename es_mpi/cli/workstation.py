@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,9 @@ from es_mpi.analysis.status import status_of
 from es_mpi.cli.mpiexec import find_mpiexec, mpiexec_words
 from es_mpi.config.schema import Config
 from es_mpi.core import InputError
-from es_mpi.parallel.launcher import STOP_SIGNALS, usable_cores
+from es_mpi.isolation.children import UNBOUND
+from es_mpi.isolation.reaper import signal_when_orphaned
+from es_mpi.parallel.launcher import OUR_LIMITS, STOP_SIGNALS, usable_cores
 from es_mpi.runs.build import build_problem
 from es_mpi.runs.logs import has_finished, open_own_log
 from es_mpi.storage.schema import LOG_NAME
@@ -29,8 +32,6 @@ from es_mpi.supervision.stopping import STOPPED_EARLY
 
 OUTPUT_NAME = "train.out"
 POLL_SECONDS = 0.05
-# Each of Open MPI's launchers would otherwise bind its ranks to the same first cores.
-_UNBOUND = {"PRTE_MCA_hwloc_default_binding_policy": "none", "OMPI_MCA_hwloc_base_binding_policy": "none"}
 
 
 class _Job(NamedTuple):
@@ -64,8 +65,13 @@ def _has_finished(config: Config, folder: Path) -> bool:
     return bool(log and has_finished(config, log))
 
 
+def _under_nohup() -> bool:
+    return signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+
+
 def _start(config: Config, folder: Path, ranks: int, settings: Path) -> "subprocess.Popen[bytes]":
-    """It reads a copy of its settings, so editing the source during a sweep changes nothing."""
+    """It reads a copy of its settings, so editing the source during a sweep changes nothing. The other
+    runs fill the cores, so its commands keep our limit of one thread."""
     settings.write_text(config.to_toml(), encoding="utf-8", errors="surrogateescape")
     folder.mkdir(parents=True, exist_ok=True)
     launcher = mpiexec_words(ranks) if ranks > 1 else []
@@ -75,7 +81,9 @@ def _start(config: Config, folder: Path, ranks: int, settings: Path) -> "subproc
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            env=_UNBOUND | os.environ,
+            env={name: value for name, value in (UNBOUND | os.environ).items() if name != OUR_LIMITS},
+            start_new_session=_under_nohup(),  # a launcher heeds a hangup all the same
+            preexec_fn=partial(signal_when_orphaned, signal.SIGUSR1),  # a killed sweep's runs save, and stop
         )
 
 
@@ -93,7 +101,7 @@ def _train_all(
     with ExitStack() as cleanup:
         copies = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         cleanup.callback(stop_jobs)
-        for number in STOP_SIGNALS:
+        for number in set(STOP_SIGNALS) - ({signal.SIGHUP} if _under_nohup() else set()):
             before = signal.signal(number, lambda number, frame: signals.append(number))
             cleanup.callback(signal.signal, number, before)
         stopping = False

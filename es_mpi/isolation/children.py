@@ -1,30 +1,29 @@
-"""The programs that the user's code starts: they must not take themselves for ranks, nor outlive a stop."""
+"""The programs that the user's code starts: they must not take themselves for ranks of our job."""
 
 import ctypes
 import os
 import re
-import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import count, takewhile
-
-import psutil
 
 LAUNCHER = re.compile(
     r"""
     PMI_.* | PMIX_(?!MCA_|PREFIX).* | MPI_LOCAL.* | PRTE_LAUNCHED | PALS_.* | ALPS_APP_.*
     | OMPI_(COMM_WORLD_|WORLD_|UNIVERSE_|APP_|NUM_APP_|FIRST_|ARGV|COMMAND|FILE_LOCATION).*
     | OMPI_MCA_(ess|orte_|pmix|initial_wdir|num_procs).*
-    | SLURM_(STEP|SRUN_|PMI).*
+    | SLURM_(STEP|SRUN_|PMI|CPU_BIND).*
     # With these, a child's mpiexec would ask for the job's nodes, which the ranks already fill.
     | SLURM_(JOBID|NODELIST|JOB_NODELIST) | PBS_(NODEFILE|ENVIRONMENT) | LSB_(MCPU_)?HOSTS | PE_HOSTFILE
+    | (I_MPI_)?HYDRA_(BOOTSTRAP|LAUNCHER|RMK).* | (OMPI|PRTE)_MCA_(plm|ras)(_slurm_.*)?
     """,
     re.VERBOSE,
 )
 """The variables by which a process finds its MPI job. The user's own MPI settings are not among them."""
 RANK_NUMBERS = re.compile(r"PMI_RANK|MPI_LOCALRANKID|OMPI_COMM_WORLD_(LOCAL_|NODE_)?RANK")
 """These alone mislead no MPI, and Python code may read them to choose a GPU or a scratch folder."""
-MARK = "ES_MPI_PARENT"
+UNBOUND = {"PRTE_MCA_hwloc_default_binding_policy": "none", "OMPI_MCA_hwloc_base_binding_policy": "none"}
+"""Each of Open MPI's launchers would otherwise bind its ranks to the same first cores."""
 
 
 def _environment() -> dict[str, str]:
@@ -35,54 +34,21 @@ def _environment() -> dict[str, str]:
 
 
 @contextmanager
-def launcher_hidden() -> Iterator[None]:
-    """Enter once MPI has started."""
-    hidden = {
-        name: value
-        for name, value in _environment().items()
-        if LAUNCHER.fullmatch(name) and not RANK_NUMBERS.fullmatch(name)
-    }
-    known = {name: os.environ.pop(name) for name in hidden if name in os.environ}
+def environment_for_children(settings: Mapping[str, str]) -> Iterator[None]:
+    """Hides the launcher, and sets those variables. Enter once MPI has started."""
+    before, known = _environment(), dict(os.environ)
+    hidden = [name for name in before if LAUNCHER.fullmatch(name) and not RANK_NUMBERS.fullmatch(name)]
+    settings = {name: value for name, value in UNBOUND.items() if name not in before} | dict(settings)
     for name in hidden:
+        os.environ.pop(name, None)
         os.unsetenv(name)
+    os.environ.update(settings)
     try:
         yield
     finally:
-        os.environ.update(known)
-        for name, value in hidden.items():
-            os.putenv(name, value)
-
-
-class Children:
-    """The processes started within the context. A variable marks them, since one whose parent has ended is
-    no longer a descendant."""
-
-    def __enter__(self) -> "Children":
-        self._outer = os.environ.get(MARK)
-        os.environ[MARK] = self._mark = f"{self._outer or ''}/{secrets.token_hex(8)}"
-        self._older = set(psutil.pids())
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        os.environ.pop(MARK, None)
-        if self._outer is not None:
-            os.environ[MARK] = self._outer
-
-    def _alive(self) -> Iterator[psutil.Process]:
-        descendants = set(psutil.Process().children(recursive=True))
-        for process in psutil.process_iter():
-            with suppress(psutil.Error):
-                ours = process in descendants and process.pid not in self._older
-                marked = ours or (
-                    process.pid != os.getpid() and self._mark in process.environ().get(MARK, "")
-                )
-                if marked and process.status() != psutil.STATUS_ZOMBIE:
-                    yield process
-
-    def end(self) -> None:
-        killed: set[psutil.Process] = set()
-        while found := set(self._alive()) - killed:  # again, since one may have forked meanwhile
-            for process in found:
-                with suppress(psutil.Error):
-                    process.kill()
-            killed |= found
+        for name in settings:
+            os.environ.pop(name, None)
+        for name in before.keys() & {*hidden, *settings}:
+            os.putenv(name, before[name])
+            if name in known:
+                os.environ[name] = known[name]

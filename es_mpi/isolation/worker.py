@@ -2,11 +2,10 @@
 
     rank ── keeper ── worker ── whatever the call starts
 
-The keeper is forked once, before the run has threads, and never runs the user's code. It forks each worker,
+The keeper is forked once, before the user's code is loaded, and never runs it. It forks each worker,
 adopts its orphans, and ends them all when the worker dies, when the rank asks, or when the rank is gone.
 """
 
-import ctypes
 import math
 import os
 import signal
@@ -23,12 +22,11 @@ from select import POLLIN, poll
 from typing import Any, NoReturn
 
 import numpy as np
-import psutil
 
 from es_mpi.core import InputError, RunError
+from es_mpi.isolation import reaper
 from es_mpi.problems.importing import describe
 
-PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 STOPS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 """What a batch system or a terminal may send to every process of a job."""
 TICK_SECONDS = 1.0
@@ -60,11 +58,6 @@ def _readable(seconds: float, *sources: Connection | socket.socket) -> list[Any]
         watched.register(source, POLLIN)
     ready = dict(watched.poll(1000 * seconds))
     return [source for source in sources if source.fileno() in ready]
-
-
-def _prctl(option: int, value: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
 def _flush() -> None:
@@ -112,21 +105,11 @@ def _serve(calls: Connection, build: Callable[[], Any]) -> NoReturn:
         answer(calls.recv(), *target)
 
 
-def _end_descendants() -> None:
-    """A process may fork as it is killed. Its child then becomes ours, and the next round ends that."""
-    while members := psutil.Process().children(recursive=True):
-        for member in members:
-            with suppress(psutil.Error):
-                member.kill()
-        with suppress(ChildProcessError):
-            os.wait()
-
-
 class _Keeper:
     def __init__(self, control: Connection, build: Callable[[], Any]) -> None:
         self._control, self._build, self._rank = control, build, os.getppid()
         os.setsid()  # a launcher kills a rank's whole group, and someone must be left to clean up
-        _prctl(PR_SET_CHILD_SUBREAPER, 1)
+        reaper.adopt_orphans()
         self._signals, self._bell = socket.socketpair()
         self._bell.setblocking(False)
         signal.set_wakeup_fd(self._bell.fileno(), warn_on_full_buffer=False)
@@ -140,7 +123,7 @@ class _Keeper:
         for handle in (self._control, self._signals, self._bell):
             handle.close()
         os.setpgid(0, 0)  # a script's `kill 0` must not reach the keeper
-        _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        reaper.signal_when_orphaned(signal.SIGKILL)
         np.random.seed()  # noqa: NPY002 (else every worker would draw the numbers of the one before)
         _serve(calls, self._build)
 
@@ -169,7 +152,7 @@ class _Keeper:
                 try:
                     status = self._await(worker)
                 finally:
-                    _end_descendants()
+                    reaper.end_descendants()
                 self._control.send(status)
 
 

@@ -3,13 +3,19 @@
 import os
 import signal
 import threading
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import FrameType
 
+from es_mpi.parallel import cgroups
+
 _SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PROCID")
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+OUR_LIMITS = "ES_MPI_THREAD_LIMITS"
+"""Names those of them that we set, for the ranks that this process starts."""
+THREADS_PER_CORE = 2
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP)
 _held: list[int] = []
 _forking = threading.local()
@@ -60,12 +66,36 @@ def threads_are_set() -> bool:
 
 def keep_to_one_thread() -> None:
     """Ranks already fill the cores. A limit that the user set stands, and OpenMP's goes for the rest."""
-    for name in _THREADS:
-        os.environ.setdefault(name, str(_first_number("OMP_NUM_THREADS") or 1))
+    unset = [name for name in _THREADS if name not in os.environ]
+    if "OMP_NUM_THREADS" in unset:
+        os.environ[OUR_LIMITS] = " ".join(unset)
+    os.environ.update(dict.fromkeys(unset, str(_first_number("OMP_NUM_THREADS") or 1)))
+
+
+def in_place_of_one_thread(threads: int) -> dict[str, str]:
+    """The limits that the user has not set."""
+    ours = os.environ.get(OUR_LIMITS, "").split() if "OMP_NUM_THREADS" in os.environ else _THREADS
+    free = [
+        name
+        for name in ours
+        if name not in os.environ or (OUR_LIMITS in os.environ and os.environ[name] == "1")
+    ]
+    return dict.fromkeys(free, str(threads))
+
+
+def own_cpus() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, round(min([len(own_cpus()), *cgroups.cpu_quotas()])))
+
+
+def undo_default_binding() -> None:
+    """Open MPI's mpirun binds a rank to one core, which all the processes of its command would share."""
+    if "OMPI_COMM_WORLD_SIZE" in os.environ and len(own_cpus()) <= THREADS_PER_CORE:
+        with suppress(OSError, AttributeError):
+            os.sched_setaffinity(0, os.sched_getaffinity(os.getppid()))
 
 
 def yield_when_crowded() -> None:

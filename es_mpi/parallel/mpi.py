@@ -75,6 +75,8 @@ def _start_mpi() -> Any:
     if not mpi.Is_initialized():
         check_room(0, launcher.ranks_on_node(), "MPI")
         _allow_shared_windows()
+        # We fork a keeper, and the user's code may fork. Without this, libfabric's EFA provider aborts then.
+        os.environ.setdefault("FI_EFA_FORK_SAFE", "1")
         mpi.Init_thread(_thread_level(mpi))
     return mpi
 
@@ -175,6 +177,12 @@ class World:
         rows = self._shared(self.node_size * CACHE_LINE, np.int64).reshape(-1, CACHE_LINE)[:, :width]
         rows[self._node.rank] = 0
         return dict(zip(self._node.allgather(self.rank), rows, strict=True))
+
+    def cores_per_rank(self) -> int:
+        """This rank's share of the CPUs that it may use."""
+        own = launcher.own_cpus()
+        sharing = sum(bool(own & theirs) for theirs in self._node.allgather(own))
+        return max(1, launcher.usable_cores() // sharing)
 
     def claim(self, slots: int) -> Iterator[int]:
         """This rank's slots, between two calls of `allreduce`.

@@ -1,14 +1,12 @@
 """Refuses a run that cannot fit in memory, before anything is allocated."""
 
 import resource
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
 from es_mpi.config.schema import Config
 from es_mpi.core import InputError
+from es_mpi.parallel import cgroups
 from es_mpi.search.samplers import SAMPLERS
 
 VECTORS = 12
@@ -17,24 +15,6 @@ BYTES_PER_EPISODE = 160
 """Its slot, its seed, the shaping's temporaries and its row of the log."""
 BYTES_PER_REPEAT = 48
 """For each of `problem.episodes`: its seed, its result and their temporaries."""
-OWN_CGROUPS, CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-_CGROUP_FILES = {
-    "": ("memory.max", ("anon", "shmem")),
-    "memory": ("memory.limit_in_bytes", ("total_rss", "total_shmem")),
-}
-"""By controller, for versions 2 and 1: the limit, and the kinds of use that cannot be reclaimed."""
-
-
-def _free_in_cgroups() -> Iterator[int]:
-    """SLURM and containers limit memory this way. The limit of each enclosing group holds too."""
-    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else ():
-        _, controller, own = line.split(":", 2)
-        for group in (Path(own), *Path(own).parents) if controller in _CGROUP_FILES else ():
-            limit, kinds = _CGROUP_FILES[controller]
-            folder = CGROUP_ROOT / controller / group.relative_to("/")
-            with suppress(OSError, ValueError):  # no such group in this container, or "max"
-                used = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                yield int((folder / limit).read_text()) - sum(int(used.get(kind, 0)) for kind in kinds)
 
 
 def _gigabytes(size: float) -> str:
@@ -53,7 +33,7 @@ def check_memory(config: Config, dim: int, ranks_on_node: int) -> None:
         f"problem.episodes is too large ({repeats:,})": 2 * BYTES_PER_REPEAT * directions * (repeats - 1),
     }
     limits = [("this node", ranks_on_node, psutil.virtual_memory().available)]
-    limits += [("this node, within the job's limit", ranks_on_node, free) for free in _free_in_cgroups()]
+    limits += [("this node, within the job's limit", ranks_on_node, free) for free in cgroups.free_memory()]
     if (ulimit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         limits.append(("a rank, under ulimit -v", 1, ulimit - psutil.Process().memory_info().vms))
     for where, ranks, free in limits:

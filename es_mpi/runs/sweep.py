@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,8 @@ from es_mpi.storage.schema import LOG_NAME
 MAX_RUNS = 1000
 """The largest array that SLURM accepts by default."""
 MAX_NAME = 160
+STOPPING_SECONDS = 6.0
+"""What the runs of a sweep that was just killed may take to save."""
 
 
 def split_values(text: str) -> list[Any]:
@@ -89,13 +92,15 @@ def naming(name: str) -> Iterator[None]:
 
 def resolve_all(source: str, runs: Mapping[str, Mapping[str, Any]], folder: Path) -> dict[str, Config]:
     """Each run's settings, by the name of its folder within `folder`. Refuses a folder that is not free."""
-    configs = {}
+    configs, give_up = {}, time.monotonic() + STOPPING_SECONDS
     for name, overrides in runs.items():
         with naming(name):
             configs[name] = resolve(source, overrides, folder / name)
             open_own_log(folder / name / LOG_NAME, configs[name])
-            if in_use(folder / name):
-                raise InputError(
-                    f"another job is training in {folder / name}. Wait for it, or choose another --out"
-                )
+            while in_use(folder / name):
+                if time.monotonic() > give_up:
+                    raise InputError(
+                        f"another job is training in {folder / name}. Wait for it, or choose another --out"
+                    )
+                time.sleep(0.1)
     return configs

@@ -10,11 +10,17 @@ from es_mpi.core import InputError, RunError
 ATTEMPTS = 4
 RETRY_SECONDS = 2.0
 _TIME = re.compile(r"(?:(\d{1,9})-)?(\d{1,9})(?::(\d{1,9}))?(?::(\d{1,9}))?", re.ASCII)
+_OF_A_JOB = re.compile(
+    r"SLURMD_|SRUN_DEBUG|PMI_|PMIX_(?!MCA_|PREFIX)|SLURM_(?!CONF|CLUSTERS|JWT|ACCOUNT|EXPORT_ENV|MPI_TYPE)"
+)
+"""What SLURM sets within a job or a step: all of its variables but those that a site or a profile sets."""
 
 
 def call(*command: str) -> subprocess.CompletedProcess[str]:
     # A profile's SQUEUE_STATES or SQUEUE_PARTITION would hide jobs.
     env = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+    if command[0] == "sbatch" and "SLURM_JOB_ID" in env:  # the new job's srun would obey the outer job's
+        env = {name: value for name, value in env.items() if not _OF_A_JOB.match(name)}
     try:
         return subprocess.run(
             command,

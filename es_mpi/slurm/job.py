@@ -88,6 +88,13 @@ def look_at_job() -> Entry:
     raise RunError(f"SLURM no longer lists job {own}")
 
 
+def forget_outer_binding() -> None:
+    """A job that was queued from a shell of `srun --pty` inherits that step's CPU mask, for all its ranks."""
+    if "SLURM_CPU_BIND_TYPE" in os.environ:  # only a step sets this one
+        for name in [name for name in os.environ if name.startswith("SLURM_CPU_BIND")]:
+            del os.environ[name]
+
+
 def srun(mpi: str, options: Sequence[str]) -> list[str]:
     # srun inherits sbatch's --export=NONE, which would hide the modules that the script loaded, and some
     # versions do not inherit its --cpus-per-task.

@@ -1,11 +1,12 @@
 """Evaluations that have finished but are not in the log yet, in files beside it.
 
-Each rank appends lines of JSON to a file of its own, so a kill can tear only its last line. Nothing here is
-needed to read a run: a journal that cannot be written or read costs only the work that it would have kept.
+Each rank appends lines of JSON to a file of its own. A line that is torn or altered fails its checksum.
+Nothing here is needed to read a run: what cannot be written or read costs only the work that it held.
 """
 
 import json
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -21,12 +22,18 @@ def _files(folder: Path) -> list[Path]:
     return []
 
 
+def _checksum(line: bytes) -> bytes:
+    return b"%08x " % zlib.crc32(line)
+
+
 def append(folder: Path, generation: int, rank: int, entries: Iterable[Entry]) -> None:
-    text = "".join(f"\n{json.dumps(entry)}" for entry in entries)
+    text = b"".join(
+        b"\n" + _checksum(line) + line for line in (json.dumps(each).encode() for each in entries)
+    )
     with suppress(OSError):
         (folder / NAME).mkdir(exist_ok=True)
         # Closed each time, which is when NFS sends it to the server.
-        with (folder / NAME / f"{generation}-{rank}.jsonl").open("a") as file:
+        with (folder / NAME / f"{generation}-{rank}.jsonl").open("ab") as file:
             file.write(text)
 
 
@@ -34,8 +41,8 @@ def read(folder: Path) -> Iterator[Entry]:
     for path in _files(folder):
         with suppress(OSError):
             for line in path.read_bytes().splitlines():
-                with suppress(ValueError):
-                    yield json.loads(line)
+                if line[:9] == _checksum(line[9:]):
+                    yield json.loads(line[9:])
 
 
 def count(entries: Iterable[Entry]) -> int:

@@ -16,6 +16,8 @@ import psutil
 from es_mpi.core import InputError, RunError
 
 LEASE_NAME = ".run.lease"
+NAMESPACE_NAME = ".run.namespace"
+"""Says in which PID namespace the lease's process id holds: containers on a host may share its name."""
 HEARTBEAT_SECONDS, LEASE_SECONDS = 2.0, 15.0
 LINGER_SECONDS = 3.0
 """The ranks of a job that was just killed can outlive their launcher by a moment."""
@@ -38,10 +40,22 @@ def _last_heartbeat(folder: Path) -> float | None:
     return None
 
 
+def _namespace_note(token: str | None) -> str:
+    with suppress(OSError):
+        return f"{token} {Path('/proc/self/ns/pid').readlink()}"
+    return f"{token}"
+
+
+def _shares_namespace(folder: Path, token: str | None) -> bool:
+    with suppress(OSError, ValueError):
+        return (folder / NAMESPACE_NAME).read_text() == _namespace_note(token)
+    return False
+
+
 def _held_from_this_host(folder: Path) -> bool | None:
     """Whether the lease's owner has it open. None where only the heartbeat can tell."""
     owner, path = _lease(folder).owner, (folder / LEASE_NAME).resolve()
-    if owner is None or owner.hostname != socket.gethostname():
+    if owner is None or owner.hostname != socket.gethostname() or not _shares_namespace(folder, owner.token):
         return None
     try:
         return any(Path(file.path) == path for file in psutil.Process(owner.pid).open_files())
@@ -57,9 +71,13 @@ def _take_lease(folder: Path) -> filelock.SoftFileLease:
         owner, held = lease.owner, _held_from_this_host(folder)
         if held is False and lease.owner == owner:  # its job is dead, or this folder is a copy
             lease.force_break()
-        if not held:
+        # The library would take the lease of a process that it cannot see, under this host's name.
+        unseen = owner and held is None and owner.hostname == socket.gethostname()
+        if not held and not (unseen and time.time() - (_last_heartbeat(folder) or 0) < LEASE_SECONDS):
             with suppress(filelock.Timeout):
                 lease.acquire(blocking=False)
+                with suppress(OSError):  # without it, the heartbeat decides
+                    (folder / NAMESPACE_NAME).write_text(_namespace_note(lease.token))
                 return lease
         alive = held or _last_heartbeat(folder) not in (first_heartbeat, None)
         if time.monotonic() - began > (LINGER_SECONDS if alive else 2 * LEASE_SECONDS):
@@ -81,6 +99,8 @@ def own_folder(folder: Path) -> Iterator[Callable[[], None]]:
     except OSError as error:
         raise InputError(f"cannot write in {folder}: {error.strerror}") from None
 
+    folder = folder.absolute()  # the user's code may change the working directory
+
     def check() -> None:
         owner = lease.owner
         if owner.token != lease.token if owner else not Path(lease.lock_file).exists():
@@ -89,6 +109,8 @@ def own_folder(folder: Path) -> Iterator[Callable[[], None]]:
     try:
         yield check
     finally:
+        if _shares_namespace(folder, lease.token):
+            (folder / NAMESPACE_NAME).unlink(missing_ok=True)
         lease.release()
 
 

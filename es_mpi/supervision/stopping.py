@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from enum import IntEnum
-from select import select
+from select import POLLIN, poll
 from types import FrameType
 
 from es_mpi.parallel import launcher
@@ -94,7 +94,9 @@ class StopRequest:
 
     def wait(self, seconds: float) -> None:
         """For another thread: sleep, but wake for a signal or for `ring`."""
-        if select([self._arrivals], [], [], seconds)[0]:
+        watched = poll()  # unlike select, it takes a descriptor above 1,023
+        watched.register(self._arrivals, POLLIN)
+        if watched.poll(1000 * seconds):
             arrived = os.read(self._arrivals, 512)
             self.vote = self.vote or next((number for number in arrived if number in STOP_SIGNALS), 0)
 

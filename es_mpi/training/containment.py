@@ -8,10 +8,12 @@ from typing import Self
 
 from es_mpi.config.problem import ProblemSettings
 from es_mpi.core import InputError
-from es_mpi.isolation.children import Children, launcher_hidden
+from es_mpi.isolation.children import environment_for_children
 from es_mpi.isolation.exits import last_words
 from es_mpi.isolation.failures import Failures
+from es_mpi.isolation.reaper import Children
 from es_mpi.isolation.worker import CallError, how_it_ended
+from es_mpi.parallel import launcher
 from es_mpi.parallel.mpi import World
 from es_mpi.supervision.supervisor import Supervisor
 
@@ -22,11 +24,15 @@ class Containment:
     def __init__(self, settings: ProblemSettings, world: World) -> None:
         self._rank, self._ranks, self._starting = world.rank, world.size, False
         self._children = None if settings.command or settings.isolated else Children()  # else the keeper's
+        self._threads: dict[str, str] = {}
+        if settings.command:  # the rank only waits, so its cores are the command's
+            launcher.undo_default_binding()
+            self._threads = launcher.in_place_of_one_thread(world.cores_per_rank())
         self._watching: tuple[Supervisor, Failures] | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as undo:
-            undo.enter_context(launcher_hidden())
+            undo.enter_context(environment_for_children(self._threads))
             undo.enter_context(last_words(self._on_exit))
             if self._children:
                 undo.enter_context(self._children)

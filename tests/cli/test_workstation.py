@@ -1,7 +1,9 @@
 """`train --sweep`, with real processes."""
 
+import os
 import signal
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -102,3 +104,29 @@ def test_a_finished_run_of_a_sweep_is_refused_once_its_function_has_changed():
     cli(*TRAIN, "--sweep", "seed=0", "-n", 1)
     Path("objective.py").write_text("def value(x):\n    return 0.5 - x @ x")
     assert "seed=0: failed: the problem has changed" in cli(*TRAIN, "--sweep", "seed=0", status=1).stdout
+
+
+@pytest.mark.slow
+def test_a_killed_sweeps_runs_save_and_stop_and_the_same_command_goes_on():
+    words = [*TRAIN, "--sweep", "seed=0", "problem.kwargs.mode=wait", "-n", 1]
+    with background([*ES_MPI, *words]) as process:
+        wait_until(lambda: list(Path().glob("waiting-*")))
+        process.kill()
+        process.wait()
+    try:
+        wait_until(lambda: es_mpi.load("runs/seed=0").log.launches[-1]["status"] == "stopped", 15)
+    finally:
+        Path("go").touch()
+    assert "1 finished" in cli(*words).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.launcher
+def test_a_sweep_under_nohup_outlasts_its_terminal():
+    words = [*TRAIN, "--sweep", "seed=0", "problem.kwargs.mode=wait", "-n", 2]
+    with background(["nohup", *ES_MPI, *words], start_new_session=True) as process:
+        wait_until(lambda: list(Path().glob("waiting-*")))
+        os.killpg(process.pid, signal.SIGHUP)
+        time.sleep(1)
+        Path("go").touch()
+        assert "1 finished" in finish(process).stdout

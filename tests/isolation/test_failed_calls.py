@@ -210,13 +210,15 @@ def test_an_outage_ends_the_run_with_its_reason_and_a_resume_calls_again():
 
     given = SKIP | {"problem.dim": 1, "search.method": "ars", "search.directions": 3}
     es_mpi.train(licensed, "out", given | {"stop.generations": 1})
-    Path("down").touch()
+    given |= {"stop.generations": 3}
     with pytest.raises(
-        es_mpi.RunError, match=r"generation 2 failed. The first raised ConnectionError: no lic"
+        es_mpi.RunError, match=r"generation 3 failed. The first raised ConnectionError: no lic"
     ):
-        es_mpi.train(licensed, "out", given | {"stop.generations": 2})
+        es_mpi.train(licensed, "out", given, callback=lambda progress: Path("down").touch())
+    with pytest.raises(es_mpi.InputError, match=r"now fails \(it raised ConnectionError: no lic"):
+        es_mpi.train(licensed, "out", given)
     Path("down").unlink()
-    assert not es_mpi.train(licensed, "out", given | {"stop.generations": 2}).log.read("samples/failed").any()
+    assert not es_mpi.train(licensed, "out", given).log.read("samples/failed").any()
 
 
 @pytest.mark.parametrize(

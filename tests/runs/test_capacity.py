@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import es_mpi
-from es_mpi.runs import capacity
+from es_mpi.parallel import cgroups
 
 V2 = ("0::/job/step", "job/memory.max", "anon {used}\nfile 900000000\nshmem 0")
 V1 = (
@@ -15,8 +15,8 @@ V1 = (
 
 @pytest.mark.parametrize(("own", "limit", "stat"), [V2, V1])
 def test_a_run_must_fit_in_what_the_jobs_cgroup_has_left(monkeypatch, own, limit, stat):
-    monkeypatch.setattr(capacity, "OWN_CGROUPS", Path("cgroup"))
-    monkeypatch.setattr(capacity, "CGROUP_ROOT", Path())
+    monkeypatch.setattr(cgroups, "OWN", Path("cgroup"))
+    monkeypatch.setattr(cgroups, "ROOT", Path())
     Path("cgroup").write_text(own)
     Path(limit).with_name("step").mkdir(parents=True)
     Path(limit).write_text("1000000000\n")

@@ -26,3 +26,17 @@ def test_train_works_with_and_without_n_in_the_shell_of_an_interactive_step(slur
         os.close(terminal)
     assert Path("said").read_text().count("finished") == 2, Path("said").read_text()
     assert [es_mpi.load(out).log.launches[0]["ranks"] for out in ("alone", "pair")] == [1, 2]
+
+
+def test_a_job_that_is_submitted_from_a_step_inherits_none_of_its_variables(slurm):
+    """This cluster binds no task, so the step's CPU mask is given by hand."""
+    Path("own.py").write_text(
+        "def f(x):\n    open('seen', 'wb').write(open('/proc/self/environ', 'rb').read())\n    return 0"
+    )
+    step = ["srun", "-n", 1, "--cpus-per-task=3", "env", "SLURM_CPU_BIND=quiet,mask_cpu:0x1"]
+    run = ["own.py:f", "problem.dim=1", "stop.generations=1", "--out", "out", "-n", 1, "--time", 5]
+    job = slurm.run(*step, *ES_MPI, "submit", *run, "--mpi", slurm.fitting_type()).stdout.strip()
+    assert slurm.wait(job) == ("COMPLETED", 0)
+    seen = Path("seen").read_text().split("\0")
+    assert f"SLURM_JOB_ID={job}" in seen
+    assert not {"SLURM_CPU_BIND=quiet,mask_cpu:0x1", "SLURM_CPUS_PER_TASK=3"} & set(seen)

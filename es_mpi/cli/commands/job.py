@@ -21,6 +21,7 @@ def command(source: str, settings: tuple[str, ...], out: str, mpi: str | None, p
     from es_mpi.slurm import job, plugins
 
     entry = job.look_at_job()
+    job.forget_outer_binding()
     if (mpi := mpi or plugins.choose_type()) == plugins.MPIEXEC:
         ranks = os.environ.get("SLURM_NTASKS") or os.environ["SLURM_JOB_NUM_NODES"]
         words = [*mpiexec_words(int(ranks)), *passed]
