@@ -40,7 +40,7 @@ def _require_room(folder: Path) -> None:
     try:
         probe.write_bytes(bytes(4096))
     except OSError as error:
-        raise OutputError(f"may have been cut short: {error.strerror} in {folder.parent}") from None
+        raise OutputError(f"may have been cut short: {error.strerror} in $TMPDIR") from None
     finally:
         probe.unlink(missing_ok=True)
 
