@@ -1,6 +1,5 @@
 """Makes the Gymnasium environment that `problem.env` names, inside its `problem.wrappers`."""
 
-import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -103,15 +102,7 @@ def without_bookkeeping(env: Env) -> Env:
     return env
 
 
-def is_own(env: Env) -> bool:
-    """Whether it is a `MujocoTask`. This does not load MuJoCo."""
-    module = sys.modules.get("es_mpi.tasks.mujoco_task")
-    return module is not None and isinstance(env.unwrapped, module.MujocoTask)
-
-
 def time_limit(env: Env, horizon: int | None) -> int | None:
-    """The most steps that an episode can take, where something limits them."""
+    """The most steps that an episode can take, where something outside the environment itself limits them."""
     limits = [each._max_episode_steps for each in wrappers(env) if type(each) is TimeLimit]
-    if is_own(env):
-        limits.append(env.get_wrapper_attr("max_episode_steps"))
     return min(filter(None, [*limits, horizon, atari.frame_limit(env)]), default=None)

@@ -1,11 +1,13 @@
 """Episodes stepped through Gymnasium: the reference that compiled episodes must equal."""
 
 import math
+import sys
 
 from es_mpi.core import Constants, Episode, Floats, RunError, moments, seeds
 from es_mpi.core.metrics import take_in
 from es_mpi.envs import simulator
 from es_mpi.envs.environments import Env, time_limit, without_bookkeeping
+from es_mpi.envs.own import OwnEnvironment, set_training_steps
 from es_mpi.policies import spaces
 from es_mpi.policies.policy import Architecture, Policy
 from es_mpi.problems.batches import Batch
@@ -27,7 +29,11 @@ class GymnasiumProblem(Problem):
         trial: Trial = Problem.trial,
     ) -> None:
         self.env, self.architecture, self.engine_note, self.trial = env, architecture, engine_note, trial
-        self.horizon = time_limit(env, horizon)
+        self.horizon = self.step_limit = time_limit(env, horizon)
+        self._own = env.unwrapped if isinstance(env.unwrapped, OwnEnvironment) else None
+        if self._own:
+            self.step_limit = self.step_limit or sys.maxsize
+            self.horizon = min(self.step_limit, int(self._own.max_episode_steps))
         self.dim, self.normalized = architecture.network.dim, architecture.normalized
         self.spaces = spaces.to_json(env.observation_space, env.action_space)
         self._policy: Policy | None = None
@@ -55,7 +61,7 @@ class GymnasiumProblem(Problem):
         observation_stats: Floats | None = None,
         cap: int | None = None,
     ) -> Episode:
-        limit = cap if cap and (not self.horizon or cap < self.horizon) else self.horizon
+        limit = cap if cap and (not self.step_limit or cap < self.step_limit) else self.step_limit
         if self._policy is None:
             self._policy = Policy(self.architecture, params, normalizer)
         else:
@@ -68,7 +74,12 @@ class GymnasiumProblem(Problem):
             )
         return Episode(reward, steps, not (finite and math.isfinite(reward)) or self._blew_up())
 
+    def set_training_steps(self, steps: float) -> None:
+        if self._own:
+            set_training_steps(self._own, steps)
+
     def evaluate(self, batch: Batch) -> None:
+        self.set_training_steps(batch.training_steps)
         if batch.metrics is None:
             super().evaluate(batch)
             return

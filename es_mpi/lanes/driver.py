@@ -9,14 +9,13 @@ from es_mpi.core.jit import kernel, step_kernel
 from es_mpi.lanes.totals import DONE, LIMIT, OBSERVING, STEPS
 from es_mpi.simd.calling import call
 
-BEGIN, ACT, PREPARE, PHYSICS, FINISH = range(5)
-"""The rows of the calls."""
-STARTING, UNFINISHED, NEEDS_MUJOCO, FINISHED = range(4)
+STARTING, UNFINISHED, FINISHED = range(3)
 IDLE = -1
 
 
 class Lanes(NamedTuple):
     calls: Ints
+    """The first begins episodes, and the others are a step. The last says whether any episode has ended."""
     running: Ints
     """The episode in each lane, or IDLE; and last, how many have been taken."""
     weight_order: Ints
@@ -26,6 +25,7 @@ class Lanes(NamedTuple):
     totals: NDArray[Any]
     weights: NDArray[Any]
     start: NDArray[Any]
+    model: NDArray[Any]
     moments: NDArray[Any]
 
 
@@ -64,6 +64,8 @@ def _refill(lanes: Lanes, queue: Queue, lane: int) -> None:
         lanes.weights[row, lane] = weights[lanes.weight_order[row]]
     for row in range(len(lanes.start)):
         lanes.start[row, lane] = start[row]
+    for row in range(len(lanes.model)):
+        lanes.model[row, lane] = start[len(lanes.start) + row]
     lanes.totals[LIMIT, lane] = queue.limit
     if queue.episodes[episode, 2] >= 0:
         lanes.totals[OBSERVING, lane] = 1.0
@@ -79,15 +81,12 @@ def drive(lanes: Lanes, queue: Queue, status: int, most_steps: int) -> int:
         lanes.running[:width], lanes.running[width] = IDLE, 0
         for lane in range(width):
             _refill(lanes, queue, lane)
-        call(lanes.calls, BEGIN)
+        call(lanes.calls, 0)
     for _ in range(most_steps):
-        if status != NEEDS_MUJOCO:
-            call(lanes.calls, ACT)
-            call(lanes.calls, PREPARE)
-            if call(lanes.calls, PHYSICS):
-                return NEEDS_MUJOCO
+        for row in range(1, len(lanes.calls) - 1):
+            call(lanes.calls, row)
         status = UNFINISHED
-        if call(lanes.calls, FINISH):
+        if call(lanes.calls, len(lanes.calls) - 1):
             status = FINISHED
             for lane in range(width):
                 if lanes.totals[DONE, lane]:
@@ -96,5 +95,5 @@ def drive(lanes: Lanes, queue: Queue, status: int, most_steps: int) -> int:
                     status = UNFINISHED
             if status == FINISHED:
                 break
-            call(lanes.calls, BEGIN)
+            call(lanes.calls, 0)
     return status

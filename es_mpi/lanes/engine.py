@@ -1,9 +1,11 @@
 """The `simd` engine as a problem."""
 
+from collections.abc import Iterator
+
 import numba
 import numpy as np
 
-from es_mpi.core import Constants, Floats, Ints, moments
+from es_mpi.core import Constants, Episode, Floats, Ints, moments
 from es_mpi.envs.episodes import GymnasiumProblem
 from es_mpi.lanes import driver, totals
 from es_mpi.lanes.comparison import compare
@@ -12,7 +14,7 @@ from es_mpi.policies import traced
 from es_mpi.problems.batches import NO_STATS, Batch
 from es_mpi.problems.problem import BATCH_FLOATS, Problem
 from es_mpi.simd.kernel import native_vector
-from es_mpi.tasks.task import Task, Unsupported
+from es_mpi.tasks.task import Task
 
 STRETCH = 1000
 """The most steps between returns to Python, which is where signals are handled."""
@@ -35,6 +37,15 @@ def at_a_time(precision: str) -> int:
     return max(LEAST_BATCH, native_vector(precision).lanes)
 
 
+def _policy_obstacles(problem: GymnasiumProblem) -> Iterator[str]:
+    if (kind := problem.architecture.kind) not in traced.KINDS:
+        yield f"a {kind} policy does not run in lanes"
+    if problem.dim > MOST_PARAMETERS:
+        yield f"the policy has more than {MOST_PARAMETERS:,} parameters"
+    if not problem.horizon or problem.horizon > totals.MOST_STEPS:
+        yield f"episodes have no limit of at most {totals.MOST_STEPS:,} steps: set problem.horizon"
+
+
 class LaneProblem(Problem):
     """Raises `Unsupported` unless a trial comes out as in Gymnasium. An episode's result depends only on
     its parameters and seed: not on its lane, its neighbours or the vector's width."""
@@ -47,22 +58,12 @@ class LaneProblem(Problem):
         self.dim, self.normalized, self.spaces = reference.dim, reference.normalized, reference.spaces
         self.reference_cost = 60 if task.model else 10
         self.horizon, self.trial = reference.horizon, reference.trial
-        if architecture.kind not in traced.KINDS:
-            raise Unsupported(f"a {architecture.kind} policy does not run in lanes")
-        if self.dim > MOST_PARAMETERS:
-            raise Unsupported(f"the policy has more than {MOST_PARAMETERS:,} parameters")
-        if not self.horizon or self.horizon > totals.MOST_STEPS:
-            raise Unsupported(
-                f"episodes have no limit of at most {totals.MOST_STEPS:,} steps: set problem.horizon"
-            )
-        self.stages = stages = Stages(task, architecture, native_vector(precision))
-        self.share_in_mujoco = compare(stages)
-        """Of the trial's steps: those in which shapes came near that the lanes cannot collide."""
-        calls = [
-            each.call for each in (stages.begin, stages.act, stages.prepare, stages.physics, stages.finish)
-        ]
+        self._limit = reference.step_limit or 0
+        obstacles = [*_policy_obstacles(reference), *task.obstacles()]
+        self.stages = stages = Stages(task, architecture, native_vector(precision), obstacles)
+        compare(stages)
         self.lanes = driver.Lanes(
-            np.array(calls, np.int64),
+            stages.calls,
             np.zeros(stages.vector.lanes + 1, np.int64),
             traced.weight_order(architecture),
             *(stages.ports[name] for name in driver.Lanes._fields[3:]),
@@ -70,10 +71,6 @@ class LaneProblem(Problem):
         # Typing the arguments anew in each call would cost more than a batch of short episodes.
         queue = driver.Queue(NO_STATS, NO_STATS, np.zeros((0, 3), np.int64), 0, NO_STATS, NO_STATS)
         self._drive = driver.drive.compile(tuple(map(numba.typeof, (self.lanes, queue, 0, 0))))  # type: ignore[attr-defined]
-        if task.model:
-            from es_mpi.lanes.mujoco_side import Stepper
-
-            self.stepper = Stepper(task, stages.wanted, stages.ports)
 
     @property
     def reference(self) -> Problem:
@@ -94,10 +91,9 @@ class LaneProblem(Problem):
         return batch_size(slots, ranks, self.dim)
 
     def evaluate(self, batch: Batch) -> None:
-        assert self.horizon
-        (slots, repeats), limit = batch.seeds.shape, min(self.horizon, batch.cap or self.horizon)
+        (slots, repeats), limit = batch.seeds.shape, min(self._limit, batch.cap or self._limit)
         distinct, start_row = np.unique(batch.seeds, return_inverse=True)
-        starts, ordinary = self._task.starts(distinct)
+        starts, ordinary = self._task.starts(distinct, batch.training_steps)
         episodes = np.empty((slots * repeats, 3), np.int64)
         episodes[:, 0], episodes[:, 1], episodes[:, 2] = (
             np.arange(len(episodes)) // repeats,
@@ -114,12 +110,12 @@ class LaneProblem(Problem):
             self.stages.ports["normalizer"][:] = batch.normalizer.reshape(-1, 1)
         in_lanes = ordinary[episodes[:, 1]]
         episode_totals[in_lanes] = self._run(batch.params, starts, episodes[in_lanes], limit, stats)
-        for episode in np.flatnonzero(~in_lanes):
+        for episode in np.flatnonzero(~in_lanes | (episode_totals[:, totals.RAISES] != 0)):
             slot, start, row = episodes[episode]
-            arguments = int(distinct[start]), stats[row] if row >= 0 else None, limit
-            episode_result = self._reference.rollout(batch.params[slot].copy(), batch.normalizer, *arguments)
-            episode_totals[episode, totals.TERMS :] = np.nan
-            episode_totals[episode, [totals.RETURN, totals.STEPS, totals.FAILED]] = episode_result
+            observed_stats = stats[row] if row >= 0 else None
+            result = self._fall_back(batch, slot, int(distinct[start]), observed_stats, limit)
+            episode_totals[episode, [totals.RETURN, totals.STEPS, totals.FAILED]] = result
+            episode_totals[episode, totals.TERMS :] = [self._terms.get(x, 0.0) for x in self.stages.term_names]
 
         for row, each in zip(stats_row[observed].tolist(), stats, strict=True):
             batch.observation_stats[row] = moments.merge(batch.observation_stats[row], each[None])
@@ -132,6 +128,20 @@ class LaneProblem(Problem):
             sums = books[:, 0, totals.TERMS :].T
             batch.report_metrics(dict(zip(self.stages.term_names, sums, strict=True)))
 
+    def _fall_back(self, batch: Batch, slot: int, seed: int, stats: Floats | None, limit: int) -> Episode:
+        """Runs an episode that the lanes cannot, and leaves its reward's terms in `_terms`."""
+        reference = self._reference
+        reference.set_training_steps(batch.training_steps)
+        reference.metrics = self._terms = dict[str, float]()
+        if stats is not None:
+            stats[:] = 0.0
+        try:
+            episode = reference.rollout(batch.params[slot].copy(), batch.normalizer, seed, stats, limit)
+        finally:
+            reference.metrics = None
+        batch.fallback_steps += episode.steps
+        return episode
+
     def _run(self, params: Floats, starts: Floats, episodes: Ints, limit: int, stats: Floats) -> Floats:
         """Each episode's totals."""
         episode_totals = np.zeros((len(episodes), len(self.lanes.totals)))
@@ -140,8 +150,6 @@ class LaneProblem(Problem):
         status = driver.STARTING if len(episodes) else driver.FINISHED
         while status != driver.FINISHED:
             status = self._drive(self.lanes, queue, status, STRETCH)
-            if status == driver.NEEDS_MUJOCO:
-                self.stepper.take_over()
         return episode_totals
 
     def close(self) -> None:

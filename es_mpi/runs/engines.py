@@ -1,53 +1,97 @@
 """Chooses the engine that runs an environment's episodes."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cached_property
 
 from es_mpi.core import InputError
-from es_mpi.envs.environments import is_own
 from es_mpi.envs.episodes import GymnasiumProblem
-from es_mpi.lanes.compiled import CompiledProblem
+from es_mpi.envs.own import OwnEnvironment
+from es_mpi.lanes.compiled import CompiledBuiltIn, CompiledOwn, probe
 from es_mpi.lanes.engine import LaneProblem
+from es_mpi.lanes.one_lane import OneLane
 from es_mpi.problems.problem import Problem, Trial
 from es_mpi.tasks.table import find_task
 from es_mpi.tasks.task import Unsupported
 
-MOST_IN_MUJOCO = 0.5
-"""Where MuJoCo takes over a larger share of the steps, lanes gain nothing."""
+ENGINES = ("simd", "compiled", "gymnasium")
+"""From the fastest."""
+
+
+class Engines:
+    """Each stands or falls by its own trial. `try_out` checks an environment that runs in Python."""
+
+    def __init__(self, plain: GymnasiumProblem, precision: str, try_out: Callable[[], Trial]) -> None:
+        self._plain, self._precision, self._try_out = plain, precision, try_out
+        self._own = plain.env.unwrapped if isinstance(plain.env.unwrapped, OwnEnvironment) else None
+
+    def make(self, name: str) -> Problem:
+        """Raises `Unsupported` with every reason against it."""
+        if name == "gymnasium":
+            return self._gymnasium
+        if isinstance(rules := self._rules, Unsupported):
+            raise Unsupported(*rules.args, *(self._physics_obstacles() if name == "simd" else ()))
+        lane, reference = rules
+        if name == "compiled":
+            return CompiledOwn(reference, lane) if self._own else CompiledBuiltIn(reference, lane)
+        if not self._own:
+            try:
+                reference = CompiledBuiltIn(reference, lane)  # the same episodes, sooner
+            except Unsupported:
+                reference = self._gymnasium
+        return LaneProblem(reference, lane.task, self._precision)
+
+    def _physics_obstacles(self) -> list[str]:
+        if not self._own:
+            return []
+        from es_mpi.physics import support
+
+        return support.obstacles(self._own.model)
+
+    @cached_property
+    def _gymnasium(self) -> GymnasiumProblem:
+        plain = self._plain
+        return GymnasiumProblem(plain.env, plain.architecture, plain.step_limit, trial=self._try_out())
+
+    @cached_property
+    def _rules(self) -> tuple[OneLane, GymnasiumProblem] | Unsupported:
+        """What both fast engines need: the task's traced rules, and the environment that they stand for."""
+        plain, architecture = self._plain, self._plain.architecture
+        if architecture.is_own:
+            return Unsupported("a policy of your own runs in Python")
+        trial = self._gymnasium.trial if self._own else plain.trial  # it names a user's mistakes best
+        try:
+            make_task = find_task(plain.env)
+            if not self._own:
+                probe(plain)
+            lane = OneLane(make_task(), architecture.inputs, len(architecture.actions.table))
+            if not self._own:
+                return lane, plain
+            from es_mpi.lanes.witness import Witness  # which loads MuJoCo
+
+            (witness := Witness(plain.env, lane)).try_out()
+        except Unsupported as reasons:
+            return reasons
+        return lane, GymnasiumProblem(witness, architecture, plain.step_limit, trial=trial)
+
+    @property
+    def note(self) -> str:
+        """What every engine does otherwise than the model says."""
+        return self._own._es_mpi.solver_note if self._own else ""
 
 
 def choose_engine(
     plain: GymnasiumProblem, engine: str, precision: str, try_out: Callable[[], Trial]
 ) -> Problem:
     """`auto` takes the fastest that is right, and notes why it passed a faster one over. Any other choice
-    must be met. `try_out` checks an environment that runs in Python."""
-    try_out = cache(try_out)
-
-    def gymnasium(note: str) -> GymnasiumProblem:
-        return GymnasiumProblem(plain.env, plain.architecture, plain.horizon, note, try_out())
-
-    def compiled(note: str) -> GymnasiumProblem:
-        if is_own(plain.env):
-            raise Unsupported("a MujocoTask runs on simd or gymnasium")
-        return CompiledProblem(plain, find_task(plain.env), note)
-
-    def simd(note: str) -> Problem:
-        reference = gymnasium(note) if is_own(plain.env) else compiled(note)
-        lanes = LaneProblem(reference, find_task(plain.env), precision)
-        if engine == "auto" and (share := lanes.share_in_mujoco) > MOST_IN_MUJOCO:
-            raise Unsupported(
-                f"shapes that only MuJoCo can collide were near in {share:.0%} of a trial's steps"
-            )
-        return lanes
-
-    note, engines = "", {"simd": simd, "compiled": compiled}
-    for name in engines if engine == "auto" else engines.keys() & {engine}:
+    must be met."""
+    engines, passed_over = Engines(plain, precision, try_out), ""
+    for name in ENGINES if engine == "auto" else [engine]:
         try:
-            if plain.architecture.is_own:
-                raise Unsupported("a policy of your own runs in Python")
-            return engines[name](note)
-        except Unsupported as reason:
+            problem = engines.make(name)
+            break
+        except Unsupported as reasons:
             if engine != "auto":
-                raise InputError(f"problem.engine = {engine} is not possible: {reason}") from None
-            note = note or str(reason)
-    return gymnasium(note)
+                raise InputError(f"problem.engine = {engine} is not possible: {reasons}") from None
+            passed_over = str(reasons)
+    problem.engine_note = "; ".join(filter(None, [passed_over, engines.note]))
+    return problem

@@ -1,44 +1,41 @@
 """Reacher and Pusher: an arm pays for distances and for control."""
 
+from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 
-from es_mpi.simd.arrays import traced
-from es_mpi.tasks.robot import Robot, control_cost
+from es_mpi.tasks.mujoco_task import MujocoTask
 
+ASSETS = Path(gymnasium.__file__).parent / "envs/mujoco/assets"
 ATTEMPTS = 32
 """Places drawn for a goal or an object. The first that suits is taken: all fail less than once in 10¹³."""
-
-
-def _first(places: Any, suits: Any) -> Any:
-    chosen = places[-1]
-    for place, suitable in zip(places[::-1], suits[::-1], strict=True):
-        chosen = np.where(suitable, place, chosen)
-    return chosen
 
 
 def _distance(data: Any, first: str, second: str) -> Any:
     return np.linalg.norm(data.body(first).xpos - data.body(second).xpos)
 
 
-class _Arm(Robot):
-    def __init__(self, env: Any) -> None:
-        super().__init__(env)
-        self.start_size = self.model.nq + 2 * ATTEMPTS + self.model.nv
-
-    def speeds(self, uniforms: Any, at_rest: int) -> Any:
-        qvel = self.env.init_qvel + self.noise(uniforms[-self.model.nv :], 0.005)
-        qvel[-at_rest:] = 0.0
-        return qvel
+def _effort(data: Any) -> Any:
+    return np.sum(np.square(data.ctrl.astype(np.float32)))
 
 
-class Reacher(_Arm):
-    def initialize(self, uniforms: Any) -> tuple[Any, Any]:
-        qpos = self.env.init_qpos + self.noise(uniforms[: self.model.nq], 0.1)
-        goals = self.noise(uniforms[self.model.nq :][: 2 * ATTEMPTS], 0.2).reshape(-1, 2)
-        qpos[-2:] = _first(goals, np.linalg.norm(goals, axis=1) < 0.2)
-        return qpos, self.speeds(uniforms, 2)
+def _first(places: Any, suits: Any) -> Any:
+    return np.select(list(suits), list(places), places[-1])
+
+
+class Reacher(MujocoTask):
+    xml_file = ASSETS / "reacher.xml"
+    frame_skip, max_episode_steps = 2, 50
+    reward_dist_weight, reward_control_weight = 1.0, 1.0
+
+    def initialize(self, model: Any, data: Any, rng: np.random.Generator) -> None:
+        data.qpos[:] = self.init_qpos + rng.uniform(-0.1, 0.1, model.nq)
+        goals = rng.uniform(-0.2, 0.2, (ATTEMPTS, 2))
+        data.qpos[-2:] = _first(goals, np.linalg.norm(goals, axis=1) < 0.2)
+        data.qvel[:] = self.init_qvel + rng.uniform(-0.005, 0.005, model.nv)
+        data.qvel[-2:] = 0.0
 
     def observe(self, data: Any) -> Any:
         angles, gap = data.qpos[:2], data.body("fingertip").xpos - data.body("target").xpos
@@ -46,17 +43,22 @@ class Reacher(_Arm):
 
     def reward(self, data: Any, action: Any) -> dict[str, Any]:
         return {
-            "reward_dist": -_distance(data, "fingertip", "target") * self.env._reward_dist_weight,
-            "reward_ctrl": -control_cost(self.env._reward_control_weight, action),
+            "dist": -_distance(data, "fingertip", "target") * self.reward_dist_weight,
+            "ctrl": -self.reward_control_weight * _effort(data),
         }
 
 
-class Pusher(_Arm):
-    def initialize(self, uniforms: Any) -> tuple[Any, Any]:
-        places = np.array([-0.3, -0.2]) + np.array([0.3, 0.4]) * uniforms[: 2 * ATTEMPTS].reshape(-1, 2)
-        qpos = traced(self.env.init_qpos)
-        qpos[-4:-2], qpos[-2:] = _first(places, np.linalg.norm(places, axis=1) > 0.17), 0.0
-        return qpos, self.speeds(uniforms, 4)
+class Pusher(MujocoTask):
+    xml_file = ASSETS / "pusher_v5.xml"
+    frame_skip, max_episode_steps = 5, 100
+    reward_dist_weight, reward_control_weight, reward_near_weight = 1.0, 0.1, 0.5
+
+    def initialize(self, model: Any, data: Any, rng: np.random.Generator) -> None:
+        places = rng.uniform([-0.3, -0.2], [0.0, 0.2], (ATTEMPTS, 2))
+        data.qpos[:] = self.init_qpos
+        data.qpos[-4:-2], data.qpos[-2:] = _first(places, np.linalg.norm(places, axis=1) > 0.17), 0.0
+        data.qvel[:] = self.init_qvel + rng.uniform(-0.005, 0.005, model.nv)
+        data.qvel[-4:] = 0.0
 
     def observe(self, data: Any) -> Any:
         bodies = [data.body(name).xpos for name in ("tips_arm", "object", "goal")]
@@ -64,7 +66,7 @@ class Pusher(_Arm):
 
     def reward(self, data: Any, action: Any) -> dict[str, Any]:
         return {
-            "reward_dist": -_distance(data, "object", "goal") * self.env._reward_dist_weight,
-            "reward_ctrl": -control_cost(self.env._reward_control_weight, action),
-            "reward_near": -_distance(data, "object", "tips_arm") * self.env._reward_near_weight,
+            "dist": -_distance(data, "object", "goal") * self.reward_dist_weight,
+            "ctrl": -self.reward_control_weight * _effort(data),
+            "near": -_distance(data, "object", "tips_arm") * self.reward_near_weight,
         }

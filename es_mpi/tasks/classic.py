@@ -11,7 +11,7 @@ from es_mpi.core import Floats
 from es_mpi.simd.flow import Array, array, port
 from es_mpi.simd.functions import single
 from es_mpi.simd.program import Scalar
-from es_mpi.tasks.task import Outcome, Task, write_ports
+from es_mpi.tasks.task import Outcome, Task, Unsupported, write
 
 
 class ClassicTask(Task):
@@ -29,17 +29,20 @@ class ClassicTask(Task):
     def observe(self, state: Array) -> Sequence[Scalar] | Array:
         return state
 
-    def start(self, numbers: Array) -> dict[str, Any]:
+    def begin(self, fresh: Scalar, precision: Any) -> None:
         low, high = array(self.bounds).T
-        return {"state": low + (high - low) * numbers}
+        write(port("state", self.start_size), low + (high - low) * port("start", self.start_size).get(), fresh)
 
-    def prepare(self, action: Array) -> dict[str, Array]:
-        return {}
+    def prepare(self, action: Array, moving: Scalar, precision: Any) -> None:
+        pass
 
-    def finish(self, action: Array, moving: Scalar) -> Outcome:
+    def finish(self, action: Array, moving: Scalar, precision: Any) -> Outcome:
         state = port("state", self.start_size)
-        following, reward, terminated = self.step(state.get(), action[0])
-        write_ports({"state": following}, moving)
+        try:
+            following, reward, terminated = self.step(state.get(), action[0])
+        except AttributeError as error:
+            raise Unsupported(f"the task is not as we know it: {error}") from error
+        write(state, following, moving)
         return Outcome(array([single(x) for x in self.observe(state.get())]), reward, {}, terminated)
 
     def live_arrays(self) -> dict[str, Floats]:

@@ -1,54 +1,76 @@
 """Remembers an `MjModel`, to notice and undo what an episode's start does to it."""
 
 import ctypes
+from collections.abc import Iterable
 from functools import cached_property
-from operator import attrgetter
+from operator import attrgetter, eq
 from typing import Any
 
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from es_mpi.physics.support import model_fields
+from es_mpi.physics.support import any_of, model_fields
 
-_ASSETS = ("mesh_", "tex_", "skin_", "bvh_", "oct_")
+ASSETS = any_of(["mesh_*", "tex_*", "skin_*", "oct_*", "bvh_*"])
 """They can be large, and are not meant to change."""
+TERRAIN = "hfield_data"
+_DERIVING_NOTHING = any_of(
+    ["*_friction", "*_rgba", "dof_frictionloss", "*_solref", "*_solimp", "actuator_*range", "opt.*", TERRAIN]
+)
+"""`mj_setConst` does not read these."""
 _PADDING = 64
 """The most bytes between two neighbours in the model's buffer."""
 
 
-def _spans(arrays: list[NDArray[Any]]) -> list[memoryview]:
-    """The arrays' memory in few pieces: hundreds of comparisons would cost more than an episode."""
-    bounds: list[list[int]] = []
-    for start, size in sorted((each.ctypes.data, each.nbytes) for each in arrays if each.size):
-        if bounds and start - bounds[-1][1] < _PADDING:
-            bounds[-1][1] = start + size
-        else:
-            bounds.append([start, start + size])
-    return [
-        memoryview((ctypes.c_char * (stop - start)).from_address(start)).cast("B") for start, stop in bounds
-    ]
+class Saved:
+    """Some arrays' memory in few pieces: hundreds of comparisons would cost more than an episode."""
+
+    def __init__(self, arrays: Iterable[NDArray[Any]], others: Iterable[NDArray[Any]] = ()) -> None:
+        """The `others` lie between them, and are left out."""
+        bounds, joins = list[list[int]](), False
+        places = [(x.ctypes.data, x.nbytes, is_ours) for each, is_ours in ((arrays, 1), (others, 0)) for x in each]
+        for start, size, is_ours in sorted(place for place in places if place[1]):
+            if is_ours and joins and start - bounds[-1][1] < _PADDING:
+                bounds[-1][1] = start + size
+            elif is_ours:
+                bounds.append([start, start + size])
+            joins = bool(is_ours)
+        self._spans = [memoryview((ctypes.c_char * (b - a)).from_address(a)).cast("B") for a, b in bounds]
+        self._contents = list(map(bytearray, self._spans))
+
+    def differs(self) -> bool:
+        return not all(map(eq, self._contents, self._spans))
+
+    def restore(self) -> None:
+        for span, content in zip(self._spans, self._contents, strict=True):
+            span[:] = content
 
 
 class ModelMemory:
     def __init__(self, model: mujoco.MjModel) -> None:
         self._model = model
-        fields = {name: attrgetter(name)(model) for name in model_fields() if not name.startswith(_ASSETS)}
+        fields = {name: attrgetter(name)(model) for name in model_fields()}
         self.arrays = {name: each for name, each in fields.items() if isinstance(each, np.ndarray)}
-        self._scalar_names = [name for name in fields if name.startswith("opt.") and name not in self.arrays]
-        self._scalar_names.append("stat.meaninertia")
-        self._scalars, self._spans = attrgetter(*self._scalar_names), _spans(list(self.arrays.values()))
-        self._saved_bytes, self._saved_scalars = list(map(bytes, self._spans)), self._scalars(model)
+        self.options = [name for name in fields if name.startswith("opt.") and name not in self.arrays]
+        self._scalar_names = [*self.options, "stat.meaninertia"]
+        self._scalars = attrgetter(*self._scalar_names)
+        self._saved_scalars = self._scalars(model)
+        kept = [name for name in self.arrays if not ASSETS.match(name) and name != TERRAIN]
+        self._kept, self._terrain = self.saved(kept), self.saved([TERRAIN])
+        self._deriving = self.saved(name for name in kept if not _DERIVING_NOTHING.match(name))
+        self.restores_terrain = True
+        """It may be megabytes, so whoever knows that it does not change can turn this off."""
 
-    def options_differ(self) -> bool:
-        return bool(self._scalars(self._model)[:-1] != self._saved_scalars[:-1])
-
-    def differs(self) -> bool:
-        return self.options_differ() or list(map(bytes, self._spans)) != self._saved_bytes
+    def saved(self, names: Iterable[str]) -> Saved:
+        """These arrays as they are now."""
+        others = dict(self.arrays)
+        return Saved([others.pop(name) for name in names], others.values())
 
     def restore(self) -> None:
-        for span, saved in zip(self._spans, self._saved_bytes, strict=True):
-            span[:] = saved
+        self._kept.restore()
+        if self.restores_terrain:
+            self._terrain.restore()
         if self._scalars(self._model) != self._saved_scalars:
             for name, value in zip(self._scalar_names, self._saved_scalars, strict=True):
                 owner, _, field = name.partition(".")
@@ -59,6 +81,6 @@ class ModelMemory:
         return mujoco.MjData(self._model)
 
     def update_constants(self) -> None:
-        """Those that MuJoCo derives from masses and lengths, if anything has changed."""
-        if self.differs():
+        """Those that MuJoCo derives from masses and lengths, if any of these has changed."""
+        if self._deriving.differs():
             mujoco.mj_setConst(self._model, self._scratch)

@@ -1,134 +1,204 @@
-"""A user's `MujocoTask`, traced as it is written."""
+"""A user's `MujocoTask`, traced as it is written. Its `initialize` runs in Python."""
 
-import contextlib
-import copy
 import math
-import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from types import MappingProxyType
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from gymnasium.utils import seeding
 from numpy.typing import NDArray
 
-from es_mpi.core import Floats, Ints
-from es_mpi.simd.arrays import NoRandomNumbers, TracingMath, TracingNumpy
-from es_mpi.simd.flow import Array, port
-from es_mpi.simd.program import CannotTrace
-from es_mpi.tasks.hidden_state import HiddenState, Line, user_namespaces
-from es_mpi.tasks.mujoco_task import MujocoTask
-from es_mpi.tasks.robot import Robot
-from es_mpi.tasks.starts import Starts
-from es_mpi.tasks.task import Unsupported
-from es_mpi.tasks.views import read_only, traced_data, traced_model
+from es_mpi.envs.own import set_training_steps
+from es_mpi.core import Floats, InputError, Ints
+from es_mpi.physics.state import STATE
+from es_mpi.problems.importing import describe
+from es_mpi.simd.flow import port
+from es_mpi.simd.program import CannotTrace, Scalar
+from es_mpi.tasks.attribute_starts import AttributeStarts, Snapshot, Survey, leftovers
+from es_mpi.tasks.model_memory import TERRAIN
+from es_mpi.tasks.model_starts import ModelSurvey, Watch, is_large
+from es_mpi.tasks.mujoco_task import MujocoTask, first_observation
+from es_mpi.tasks.robot import FOLLOWS, Robot, objects_of
+from es_mpi.tasks.task import Unsupported, write
+from es_mpi.tasks.tracing.branches import RAISES
+from es_mpi.tasks.tracing.forms import Fixed, state_port
+from es_mpi.tasks.tracing.methods import Methods
+from es_mpi.tasks.tracing.views import Location, data_port
 
-_LIBRARIES = (f"{Path(np.__file__).parent}/", f"{Path(__file__).parents[1]}/", contextlib.__file__)
-TRIAL_STEPS = 20
-_FIXED = ("step", "reset", "begin_episode")
-
-
-def _stand_in(value: Any) -> Any:
-    """For numpy, math and the functions that were imported from them."""
-    for module, tracing in ((np, TracingNumpy()), (math, TracingMath())):
-        if value is module:
-            return tracing
-        name = getattr(value, "__name__", None)
-        if callable(value) and isinstance(name, str) and vars(module).get(name) is value:
-            return getattr(tracing, name)
-    return None
+TRIALS = 48
+TRAINING_STEPS = (math.inf, 0.0, 1e4, 1e5, 1e6, 3e6, 1e7, 3e7, 1e8, 3e8, 1e9, 1e11)
+"""The trials go through these, so that they see each stage of a curriculum."""
+_FRAME_SKIP = "self.frame_skip"
 
 
-def _users_line(error: Exception) -> str:
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if not frame.filename.startswith(_LIBRARIES):
-            return str(Line(frame.filename, frame.lineno or 0, frame.line or ""))
-    return "the task"
+@contextmanager
+def _same_global_draws(seed: int) -> Iterator[None]:
+    """An `initialize` may draw from numpy's or Python's own generator."""
+    theirs = np.random.get_state(), random.getstate()  # noqa: NPY002
+    np.random.seed(seed)  # noqa: NPY002
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(theirs[0])  # noqa: NPY002
+        random.setstate(theirs[1])
 
 
 class OwnTask(Robot):
+    needs_float64 = True
+
     def __init__(self, env: MujocoTask) -> None:
-        super().__init__(env)
-        for name in _FIXED:
-            if getattr(type(env), name) is not getattr(MujocoTask, name):
+        for name in ("step", "reset", "begin_episode"):
+            if getattr(type(env), name) is not getattr(MujocoTask, name) or name in vars(env):
                 raise Unsupported(f"{type(env).__name__} has its own {name}, which runs in Python")
-        first, *actions = np.random.RandomState(0).uniform(
-            -1, 1, (TRIAL_STEPS, *(env.action_space.shape or ()))
-        )
-        env.reset(seed=0)
-        env.step(first)  # which may fill a cache
-        self._hidden = HiddenState(env)
-        for action in actions:
-            env.step(action)
-            self._hidden.refuse_changes("from step to step")
-        self._first_before, self._before_shape = type(env).before, np.shape(env.before)
-        self._starts = Starts(env, self._hidden)
-        self.model, self.varying, self.start_size = (
-            self._starts.model,
-            self._starts.varying,
-            self._starts.size,
-        )
-        self._twin: Any = None
-
-    def starts(self, seeds: Ints) -> tuple[Floats, NDArray[np.bool_]]:
-        return self._starts.draw(seeds)
-
-    def start(self, numbers: Array) -> dict[str, Any]:
-        return self._starts.ports(numbers) | {"qacc_warmstart": np.zeros(self.model.nv)}
-
-    @contextmanager
-    def explaining(self) -> Iterator[None]:
-        """The methods run on a copy of the environment, whose data, model and episode are traced."""
-        twin: Any = object.__new__(type(self.env))
-        self._twin = twin
-        episode = {
-            name: read_only(port(f"episode.{name}", *shape).get())
-            for name, shape in self._starts.episode.items()
-        }
-        vars(twin).update(vars(self.env), **copy.deepcopy(self._hidden.attributes()))
-        vars(twin).update(data=traced_data(self.env.data), model=traced_model(self.model, self.varying))
-        twin.episode, twin._np_random = MappingProxyType(episode), NoRandomNumbers()
-        del twin._steps
-        hidden = HiddenState(twin)
+        super().__init__(env, env)
         try:
-            with ExitStack() as stack:
-                for namespace in user_namespaces(self.env):
-                    stand_ins = {
-                        name: each for name, value in namespace.items() if (each := _stand_in(value))
-                    }
-                    stack.callback(namespace.update, {name: namespace[name] for name in stand_ins})
-                    namespace.update(stand_ins)
-                yield
-        except Exception as error:
-            cause = error.__cause__ if isinstance(error.__cause__, CannotTrace) else error
-            raise Unsupported(f"{_users_line(error)} cannot be traced: {cause}") from error
-        hidden.refuse_changes("from step to step")
+            self._survey()
+        except CannotTrace as error:
+            raise Unsupported(str(error)) from error
+        except (Unsupported, InputError):
+            raise
+        except Exception as error:  # the environment itself deals with it, as problem.on_error says
+            raise Unsupported(f"a trial episode raised {describe(error)}") from error
+        finally:
+            set_training_steps(env, math.inf)
 
-    @property
-    def _rules(self) -> Any:
-        self._twin.before = self.before
-        return self._twin
+    def begin_in_python(self, seed: int) -> None:
+        self.env.np_random = seeding.np_random(seed)[0]
+        self.env.begin_episode(self.env.np_random)
 
-    def live_arrays(self) -> dict[str, Floats]:
-        return super().live_arrays() | {"before": np.asarray(self.env.before)}
+    def _take_steps(self, trial: int, look: Any = lambda: None) -> None:
+        first_observation(self.env)
+        for action in np.random.RandomState(trial).uniform(-1, 1, (3, *self.env.action_space.shape)):
+            self.env.step(action)
+            look()
 
-    def control(self, data: Any, action: Any) -> Any:
-        return self._rules.control(data, action)
+    def begin_trial(self, trial: int) -> None:
+        set_training_steps(self.env, TRAINING_STEPS[trial % len(TRAINING_STEPS)])
+        with _same_global_draws(trial):
+            self.begin_in_python(trial)
 
-    def remember(self, data: Any) -> Any:
-        return self._rules.remember(data)
+    def get_ready(self, trial: int = 0) -> None:
+        """Tracing finds the task as it is, so it needs a usual episode that has taken some steps."""
+        self.begin_trial(trial)
+        if self.attribute_row() is None:
+            raise Unsupported("initialize starts one seed's episode otherwise each time")
+        self._take_steps(trial)
 
-    def observe(self, data: Any) -> Any:
-        return self._rules.observe(data)
+    def _survey(self) -> None:
+        env = self.env
+        self.begin_trial(0)
+        self._take_steps(0)  # which fills the task's caches
+        self._objects = objects = objects_of(env)
+        attributes, frame_skips = Survey(objects, self.memory), set()
+        for trial in range(TRIALS):
+            self.begin_trial(trial)
+            if env.data is not self.memory.data or env.model is not self.memory.model:
+                raise Unsupported("initialize replaces the model or the data")
+            if trial == 0:
+                self._models = ModelSurvey(env.model)
+            self._models.look()
+            attributes.look(is_start=True)
+            frame_skips.add(env.frame_skip)
+            if trial in (0, 1, TRIALS - 1):
+                self._take_steps(trial, lambda: attributes.look(is_start=False))
+        self.model = self._models.first
+        self.physics_steps, self.physics_calls = (1, max(frame_skips)) if len(frame_skips) > 1 else (env.frame_skip, 1)
 
-    def reward(self, data: Any, action: Any) -> dict[str, Any]:
-        reward = self._rules.reward(data, action)
-        return (
-            {f"reward_{name}": term for name, term in reward.items()}
-            if isinstance(reward, Mapping)
-            else {"": reward}
-        )
+        self.methods = Methods(objects, self.memory, self._models.varying(), attributes.variables(), FOLLOWS)
+        self.methods.aliased |= attributes.aliased
+        self.methods.settle(self.bodies())
+        if any(_FRAME_SKIP in paths for paths in self.methods.assigned.values()):
+            raise Unsupported("frame_skip changes during an episode")
+        unset = self._unset_variables(attributes.missing_at_starts())
 
-    def terminated(self, data: Any) -> Any:
-        return self._rules.terminated(data)
+        self.begin_trial(0)
+        self._attributes = AttributeStarts(objects, self.methods, self.memory, unset)
+        self._watch_the_model()
+        self.start_size = self._attributes.size + len(self._state())
+        self.get_ready(1)
+        self.methods.require_the_same(self.bodies())
+
+    def _unset_variables(self, missing: set[str]) -> set[str]:
+        """Each lane has its own past, so nothing may depend on what the last episode left."""
+
+        def start(trial: int) -> Snapshot:
+            self.begin_trial(trial)
+            arrays = {name: x for name, x in self._models.memory.arrays.items() if not is_large(name)}
+            return {"the start": (Fixed(None), b"".join(x.tobytes() for x in (self._state(), *arrays.values())))}
+
+        unset = missing & self.methods.variables.keys()
+        for trial in range(3):
+            for path, sways in leftovers(self._objects, self.methods, self.memory, lambda k=trial: start(k)):
+                if sways:
+                    raise Unsupported(
+                        f"initialize reads what the last episode left in {path}. Episodes run side by side, "
+                        "so a curriculum has to go by self.training_steps"
+                    )
+                unset.add(path)
+        if path := self.methods.first_read(unset):
+            raise Unsupported(f"{path} carries over from one episode to the next. Set it in initialize")
+        return unset
+
+    def _watch_the_model(self) -> None:
+        """Meshes and terrain may be megabytes. Unless the task names them, once a batch is enough."""
+        model, survey, read = self.env.model, self._models, self.methods.model_read
+        names = {*self._objects.mentioned, *survey.varying(), *read}
+        leaves = self._objects.leaves().values()
+        places = [self.memory.locate(x) for x in leaves if isinstance(x, np.ndarray)]
+        names |= {place.field.removeprefix("model.") for place in places if isinstance(place, Location)}
+        names |= {TERRAIN} if "hfield" in names else set()
+        rare = [name for name in survey.physical() if is_large(name) and name not in names]
+        self._for_rules, self._rare = Watch(model, survey, sorted(read)), survey.memory.saved(rare)
+        self._for_lanes = Watch(model, survey, sorted({*survey.physical(), *read} - {*rare}))
+        self._rare_terrain = TERRAIN in rare
+        self.varying = self._for_lanes.varying
+
+    def obstacles(self) -> list[str]:
+        return self._models.obstacles()
+
+    def _state(self) -> Floats:
+        return np.concatenate([getattr(self.env.data, name) for name in STATE], axis=None, dtype=float)
+
+    def attribute_row(self) -> Floats | None:
+        """Of the episode that has just begun, unless the traced rules do not hold for it."""
+        return None if self._for_rules.row() is None else self._attributes.row()
+
+    def starts(self, seeds: Ints, training_steps: float = math.inf) -> tuple[Floats, NDArray[np.bool_]]:
+        as_loaded = self.env._es_mpi.as_loaded
+        set_training_steps(self.env, training_steps)
+        try:
+            if self._rare_terrain:
+                as_loaded.restore()
+                as_loaded.restores_terrain = False
+            rows = [self._row(seed) for seed in seeds.tolist()]
+        finally:
+            as_loaded.restores_terrain = True
+        if self._rare.differs():  # some start changed them: find out which
+            rows = [None if (row := self._row(seed)) is None or self._rare.differs() else row for seed in seeds.tolist()]
+        set_training_steps(self.env, math.inf)
+        blank = np.zeros(self.start_size + sum(np.size(self.memory.arrays.get(f"model.{x}", 0)) for x in self.varying))
+        return np.array([blank if row is None else row for row in rows]), np.array([row is not None for row in rows])
+
+    def _row(self, seed: int) -> Floats | None:
+        self.begin_in_python(seed)
+        attributes, model = self._attributes.row(), self._for_lanes.row()
+        if attributes is None or model is None or self.env.frame_skip > self.physics_steps * self.physics_calls:
+            return None
+        return np.concatenate([attributes, self._state(), model])
+
+    def frame_skip(self) -> Scalar:
+        return state_port(f"{_FRAME_SKIP}:whole", 1)[0].get()
+
+    def begin(self, fresh: Scalar, precision: Any) -> None:
+        """MuJoCo's own arrays have the state already."""
+        row = port("start", self._attributes.size if precision is None else self.start_size).get()
+        self._attributes.write(row, fresh)
+        write(port(RAISES, 1), [0.0], fresh)
+        if precision is not None:
+            first = self._attributes.size
+            for name in STATE:
+                size = np.size(getattr(self.env.data, name))
+                write(data_port(name, size, precision), row[first : (first := first + size)], fresh)

@@ -1,110 +1,146 @@
-"""What the tasks on MuJoCo's physics share: rules written in numpy on `MjData`, as a `MujocoTask`'s are."""
+"""A `MujocoTask` as an engine's task: its methods, traced in the order that a step calls them."""
 
-import math
-from abc import abstractmethod
-from functools import reduce
+import ctypes
+from collections.abc import Iterable, Mapping
+from functools import partial, reduce
 from operator import add
 from typing import Any
 
 import numpy as np
 
 from es_mpi.core import Floats
-from es_mpi.simd.arrays import plain, traced
-from es_mpi.simd.flow import Array, port
+from es_mpi.physics.fields import DERIVED
+from es_mpi.physics.state import STATE
+from es_mpi.simd.flow import Array, array, port, when
 from es_mpi.simd.functions import negation
-from es_mpi.simd.program import Scalar, number, truth
-from es_mpi.tasks.task import Outcome, Task, write_ports
-from es_mpi.tasks.views import FIELDS, read_only, traced_data
+from es_mpi.simd.program import CannotTrace, Scalar, truth
+from es_mpi.tasks.mujoco_task import MujocoTask
+from es_mpi.tasks.step_random import StepRandom
+from es_mpi.tasks.task import Outcome, Task, Unsupported, write
+from es_mpi.tasks.tracing.arrays import lift, objects, traced
+from es_mpi.tasks.tracing.branches import RAISES, Results
+from es_mpi.tasks.tracing.methods import START, Body, Methods
+from es_mpi.tasks.tracing.objects import Objects
+from es_mpi.tasks.tracing.views import Memory
+
+FOLLOWS = {
+    "the first remember": (START,),
+    "the first observe": ("the first remember",),
+    "remember": ("the first observe", "terminated"),
+    "control": ("remember",),
+    "observe": ("control",),
+    "reward": ("observe",),
+    "terminated": ("reward",),
+}
+IN_LANES = (*STATE, *DERIVED, "sensordata")
+_OURS = ("mujoco_renderer", "spec", "action_space", "observation_space", "metadata", "_np_random_seed", "_es_mpi")
+
+
+def objects_of(task: MujocoTask) -> Objects:
+    modules = [kind.__module__ for kind in type(task).__mro__ if kind not in MujocoTask.__mro__]
+    return Objects(task, [*modules, StepRandom.__module__], _OURS)
+
+
+def _number(value: Any) -> Scalar:
+    return objects(lift(value).astype(float)).item()
+
+
+def _named(name: str, values: Iterable[Scalar]) -> Results:
+    return {(None, name, k): value for k, value in enumerate(values)}
+
+
+def _listed(name: str, results: Results) -> list[Scalar]:
+    count = sum(isinstance(key, tuple) and key[:2] == (None, name) for key in results)
+    return [results[None, name, k] for k in range(count)]
 
 
 class Robot(Task):
-    before: Any = 0.0
-    """What `remember` gave before the physics of this step."""
+    methods: Methods
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, task: MujocoTask) -> None:
+        """`task` has the methods, and shares the environment's model and data."""
         super().__init__(env)
-        self.model, self.start_size = env.model, env.model.nq + 2 * env.model.nv
-        self._first_before, self._before_shape = self.before, np.shape(self.before)
+        self.task, self.model, self.physics_steps = task, env.model, env.frame_skip
+        self.memory = Memory(env.model, env.data)
+        self._terms: dict[str, None] = {}
+        self._observations = env.observation_space.shape[0]
 
-    def initialize(self, uniforms: Any) -> tuple[Any, Any]:
-        """qpos and qvel, from numbers in [0, 1). By default, with uniform noise."""
-        nq, nv = self.model.nq, self.model.nv
-        return self.env.init_qpos + self.noise(uniforms[:nq]), self.env.init_qvel + self.noise(
-            uniforms[nq:][:nv]
-        )
+    def bodies(self, action: Array | None = None) -> dict[str, Body]:
+        def given() -> Any:
+            return traced(port("action", self.env.action_space.shape[0]).get() if action is None else action)
 
-    def noise(self, uniforms: Any, scale: float | None = None) -> Any:
-        scale = self.env._reset_noise_scale if scale is None else scale
-        return -scale + 2 * scale * uniforms
+        return {
+            "the first remember": self._remember,
+            "the first observe": self._observe,
+            "remember": self._remember,
+            "control": lambda: self._control(given()),
+            "observe": self._observe,
+            "reward": lambda: self._reward(given()),
+            "terminated": self._terminated,
+        }
 
-    def control(self, data: Any, action: Any) -> Any:
-        return action
+    def _remember(self) -> Results:
+        self.task.before = lift(lift(self.task.remember(self.task.data)).astype(float))[()]
+        return {}
 
-    def remember(self, data: Any) -> Any:
-        return 0.0
+    def _control(self, action: Any) -> Results:
+        ctrl = self.task.control(self.task.data, action)
+        self.task.data.ctrl[:] = ctrl
+        return {}
 
-    @abstractmethod
-    def observe(self, data: Any) -> Any: ...
+    def _observe(self) -> Results:
+        observation = lift(lift(self.task.observe(self.task.data)).astype(float))
+        if observation.size != self._observations:
+            raise CannotTrace(f"observe gives {observation.size} numbers, not {self._observations}")
+        return _named("observation", objects(observation).flat)
 
-    @abstractmethod
-    def reward(self, data: Any, action: Any) -> dict[str, Any]:
-        """Its terms. One with an empty name is not logged."""
+    def _reward(self, action: Any) -> Results:
+        reward = self.task.reward(self.task.data, action)
+        if not isinstance(reward, Mapping):
+            return {"reward": _number(reward)} | _named("terms", [0.0] * len(self._terms))
+        terms = {f"reward_{name}": lift(term).astype(float).reshape(())[()] for name, term in reward.items()}
+        self._terms.update(dict.fromkeys(terms))
+        total = _number(self.total(list(terms.values())))
+        return {"reward": total} | _named("terms", (_number(terms.get(name, 0.0)) for name in self._terms))
 
     def total(self, terms: list[Any]) -> Any:
-        return reduce(add, terms)
+        return reduce(add, terms) if terms else 0.0
 
-    def terminated(self, data: Any) -> Any:
-        return False
+    def _terminated(self) -> Results:
+        terminated = truth(objects(self.task.terminated(self.task.data)).item())
+        return {"terminated": terminated, "limit": _number(self.task.max_episode_steps)}
 
-    def start(self, numbers: Array) -> dict[str, Any]:
-        qpos, qvel = self.initialize(traced(numbers))
-        reset = {name: getattr(self.env.data, name) for name in ("mocap_pos", "mocap_quat")}
-        reset |= {"time": 0.0, "ctrl": np.zeros(self.model.nu), "qacc_warmstart": np.zeros(self.model.nv)}
-        return reset | {"qpos": plain(qpos), "qvel": plain(qvel)}
+    def _run(self, action: Array, precision: Any, name: str, running: Scalar) -> Results:
+        return self.methods.run(name, self.bodies(action)[name], precision, running)
 
-    def _remembered(self) -> Any:
-        return read_only(port("before", *self._before_shape).get())
+    def prepare(self, action: Array, moving: Scalar, precision: Any) -> None:
+        for name in ("remember", "control"):
+            self._run(action, precision, name, moving)
 
-    def prepare(self, action: Array) -> dict[str, Array]:
-        data, self.before = traced_data(self.env.data), self._remembered()
-        self.before = read_only(plain(self.remember(data)))
-        ctrl = np.broadcast_to(plain(self.control(data, traced(action))), self.model.nu)
-        return {"before": plain(self.before), "ctrl": ctrl}
-
-    def finish(self, action: Array, moving: Scalar) -> Outcome:
-        data, self.before = traced_data(self.env.data), self._first_before
-        write_ports({"before": plain(self.remember(data))}, negation(moving))
-        self.before = self._remembered()
-        observation = plain(self.observe(data)).ravel()
-        terms = {name: number(plain(term).item()) for name, term in self.reward(data, traced(action)).items()}
-        reward, terminated = self.total(list(terms.values())), truth(plain(self.terminated(data)).item())
-        return Outcome(observation, reward, {name: term for name, term in terms.items() if name}, terminated)
+    def finish(self, action: Array, moving: Scalar, precision: Any) -> Outcome:
+        run, fresh = partial(self._run, action, precision), negation(moving)
+        if fresh is not False:
+            run("the first remember", fresh)
+        if fresh is False or self.methods.covers("observe", "the first observe"):
+            observation = array(_listed("observation", run("observe", True)))
+        else:
+            cells = port("observed", self._observations)
+            cells.set(_listed("observation", run("observe", moving)))
+            with when(fresh):
+                write(cells, _listed("observation", run("the first observe", fresh)), fresh)
+            observation = cells.get()
+        paid, ended = run("reward", moving), run("terminated", moving)
+        terms = dict(zip(self._terms, _listed("terms", paid), strict=True))
+        raises = port(RAISES, 1)[0].get() > 0 if self.methods.may_raise else False
+        return Outcome(observation, paid["reward"], terms, ended["terminated"], ended["limit"], raises)
 
     def live_arrays(self) -> dict[str, Floats]:
-        return {name: np.asarray(getattr(self.env.data, name)) for name in FIELDS}
-
-
-class GaussianSpeeds(Robot):
-    """It starts with normal noise on the velocities, by Box and Muller's method."""
-
-    def initialize(self, uniforms: Any) -> tuple[Any, Any]:
-        size, turn = uniforms[self.model.nq :].reshape(2, -1)
-        normal = np.sqrt(-2 * np.log(np.maximum(size, 2.0**-53))) * np.cos(math.tau * turn)
-        return super().initialize(uniforms)[0], self.env.init_qvel + self.env._reset_noise_scale * normal
-
-
-def control_cost(weight: float, action: Any) -> Any:
-    """`weight * np.sum(np.square(action))` as numpy computes it: in float32, and eight terms abreast."""
-
-    def plus(a: Any, b: Any) -> Any:
-        return (a + b).astype(np.float32)
-
-    squares, whole = np.square(action).astype(np.float32), len(action) // 8 * 8
-    abreast = reduce(plus, squares[:whole].reshape(-1, 8)) if whole else squares[:0]
-    while len(abreast) > 1:
-        abreast = plus(abreast[::2], abreast[1::2])
-    return (float(np.float32(weight)) * reduce(plus, [*abreast, *squares[whole:]])).astype(np.float32)
-
-
-def within(values: Any, bounds: tuple[float, float]) -> Any:
-    return np.all((bounds[0] < values) & (values < bounds[1]))
+        data = self.env.data
+        arrays = {name.removeprefix("data."): each for name, each in self.memory.arrays.items()}
+        # The bindings give no view of the time, which comes just before the energy in mjData.
+        time = np.ctypeslib.as_array((ctypes.c_double * 1).from_address(data.energy.ctypes.data - 8))
+        now, data.time = data.time, 0.123
+        is_there, data.time = time[0] == 0.123, now
+        if not is_there:
+            raise Unsupported("this MuJoCo keeps its time in another place")
+        return arrays | {"time": time, "eq_active": data.eq_active.view(np.uint8)}

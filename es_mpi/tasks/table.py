@@ -1,8 +1,11 @@
 """Finds an environment's task."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 
-from es_mpi.envs.environments import BOOKKEEPING, Env, is_own, wrappers
+from es_mpi.envs.environments import BOOKKEEPING, Env, wrappers
+from es_mpi.envs.own import OwnEnvironment
 from es_mpi.tasks.task import Task, Unsupported
 
 TASKS = {
@@ -26,18 +29,21 @@ TASKS = {
 """From a class in `gymnasium.envs` to ours, which is imported when needed."""
 
 
-def find_task(env: Env) -> Task:
-    kind = type(env.unwrapped)
-    theirs = f"{kind.__module__}.{kind.__name__}".removeprefix("gymnasium.envs.")
-    ours = "own.OwnTask" if is_own(env) else TASKS.get(theirs)
-    if ours is None:
-        raise Unsupported(
-            f"{env.spec.id if env.spec else kind.__name__} is neither built in nor a MujocoTask"
-        )
+def find_task(env: Env) -> Callable[[], Task]:
+    """What makes it."""
+    inner = env.unwrapped
+    theirs = f"{type(inner).__module__}.{type(inner).__name__}".removeprefix("gymnasium.envs.")
+    if not (isinstance(inner, OwnEnvironment) or theirs in TASKS):
+        raise Unsupported(f"{env.spec.id if env.spec else type(inner).__name__} is neither built in nor a MujocoTask")
     for wrapper in wrappers(env):
         if type(wrapper) not in BOOKKEEPING:
             raise Unsupported(f"the wrapper {type(wrapper).__name__} runs in Python")
     if env.render_mode == "human":
         raise Unsupported("render_mode = human draws every step")
-    module, _, name = ours.partition(".")
-    return getattr(import_module(f"{__package__}.{module}"), name)(env.unwrapped)
+    module, _, name = TASKS.get(theirs, "own.OwnTask").partition(".")
+    ours = getattr(import_module(f"{__package__}.{module}"), name)
+    if issubclass(ours, Task):
+        return partial(ours, inner)
+    from es_mpi.tasks.built_in import BuiltIn  # which loads MuJoCo
+
+    return partial(BuiltIn, inner, ours)

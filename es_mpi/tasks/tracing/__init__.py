@@ -1,0 +1,1 @@
+"""Runs a task's own Python on stand-ins for numbers, to record what it does."""
