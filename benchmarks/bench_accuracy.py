@@ -46,13 +46,11 @@ def trained_states(run: es_mpi.Run, count: int) -> list[dict]:
 def one_step(name: str, cases: list[tuple[mujoco.MjModel, list[dict]]]) -> Iterator[Figure]:
     for precision, target in TARGETS.items():
         found = [step_errors(model, states, precision) for model, states in cases]
-        errors, left = np.concatenate([each.velocity for each in found]), sum(e.left_to_mujoco for e in found)
+        errors = np.concatenate([each.velocity for each in found])
         most = np.quantile(errors, 0.99)
         words = f"median {np.median(errors):.0e}, 99% {most:.0e}, worst {errors.max():.0e} "
         words += f"of {len(errors):,} states"
-        yield Figure(
-            f"{name}, {precision}", f"{words}; {left} more left to MuJoCo", f"{target:g}", bool(most < target)
-        )
+        yield Figure(f"{name}, {precision}", words, f"{target:g}", bool(most < target))
 
 
 def carry_over(run: es_mpi.Run) -> Figure:

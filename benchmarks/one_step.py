@@ -6,77 +6,114 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from es_mpi.lanes.mujoco_side import solve_to_convergence
-from es_mpi.physics.fields import STATE
-from es_mpi.physics.step import physics_kernel
-from es_mpi.simd.kernel import allocate, native_vector
+from es_mpi.physics.state import STATE, state_dtype
+from es_mpi.physics.step import PhysicsKernel
+from es_mpi.simd.kernel import Vector, allocate, native_vector
 
-INPUTS = (*STATE[1:], "qacc_warmstart")
+
+def converging(model: mujoco.MjModel) -> mujoco.MjModel:
+    """A copy whose solver goes on to the last digits."""
+    options = (model := copy.copy(model)).opt
+    options.solver, options.iterations, options.ls_iterations = mujoco.mjtSolver.mjSOL_NEWTON, 100, 50
+    options.tolerance, options.ls_tolerance = 0, 1e-6
+    return model
 
 
 def state_of(data: mujoco.MjData) -> dict[str, np.ndarray]:
-    return {name: getattr(data, name).flatten() for name in INPUTS}
+    return {name: np.ravel(getattr(data, name)).astype(float) for name in STATE}
 
 
-def random_states(model: mujoco.MjModel, count: int, seed: int = 0, episode: int = 250) -> list[dict]:
+def set_state(data: mujoco.MjData, state: dict) -> None:
+    for name, values in state.items():
+        setattr(data, name, values[0] if name == "time" else values.reshape(getattr(data, name).shape))
+
+
+def random_states(
+    model: mujoco.MjModel, count: int, seed: int = 0, episode: int = 250, pushes: bool = False
+) -> list[dict]:
     """Under random controls, each held for five time steps. Nothing ends an episode early, so robots fall."""
+    model = converging(model)
     data, random, states = mujoco.MjData(model), np.random.default_rng(seed), []
     low, high = np.where(model.actuator_ctrllimited, model.actuator_ctrlrange.T, [[-1], [1]])
     while len(states) < count:
         mujoco.mj_resetData(model, data)
-        if model.nkey and model.key(0).name == "home":
+        if model.nkey:
             mujoco.mj_resetDataKeyframe(model, data, 0)
-        data.qpos += random.uniform(-0.05, 0.05, model.nq)
+        mujoco.mj_integratePos(model, data.qpos, random.uniform(-0.02, 0.02, model.nv), 1)
         data.qvel += random.normal(0, 0.2, model.nv)
-        for _ in range(episode):
+        for step in range(episode):
             data.ctrl = random.uniform(low, high) * 1.1
+            for applied in (data.qfrc_applied, data.xfrc_applied) if pushes else ():
+                applied[:] = random.normal(0, 0.5, applied.shape) * (step % 7 == 3)
             states.append(state_of(data))
             mujoco.mj_step(model, data, 5)
     return states[:count]
 
 
+def in_lanes(
+    model: mujoco.MjModel, states: list[dict], vector: Vector, fields: tuple[str, ...] = (), steps: int = 1
+) -> list[dict]:
+    """The states that follow, with those fields. Entries `model.NAME` of a state differ from the model's."""
+    data = mujoco.MjData(model)
+    wanted = {name: range(size) for name in fields if (size := getattr(data, name).size)}
+    varying = {
+        name[6:]: range(values.size) for name, values in states[0].items() if name.startswith("model.")
+    }
+    kernel = PhysicsKernel(model, steps, wanted, varying, vector)
+    ports = allocate([kernel], vector)
+    step, following = kernel.bind(ports), []
+    for first in range(0, len(states), vector.lanes):
+        chunk = states[first : first + vector.lanes]
+        for name in ports.keys() & chunk[0].keys():
+            ports[name][:, : len(chunk)] = np.array([each[name].ravel() for each in chunk]).T
+        ports["busy"][0] = ports["moving"][0] = np.arange(vector.lanes) < len(chunk)
+        step()
+        names = [name for name in (*STATE, *wanted, "unstable") if name in ports]
+        following += [{name: ports[name][:, lane].copy() for name in names} for lane in range(len(chunk))]
+    return following
+
+
 class Errors(NamedTuple):
     velocity: np.ndarray
-    """For each state that the lanes stepped: of the velocity's change, relative to its largest entry."""
+    """For each state: of the velocity's change, relative to its largest entry."""
     fields: dict[str, np.ndarray]
     """Relative to the field's largest entry, or to 1."""
-    left_to_mujoco: int
-    states: list[dict]
+    sensitivity: np.ndarray
+    """What `velocity` would be for MuJoCo itself, from positions that are off by their rounding."""
 
 
 def step_errors(
-    model: mujoco.MjModel, states: list[dict], precision: str, fields: tuple[str, ...] = ()
+    model: mujoco.MjModel, states: list[dict], precision: str, fields: tuple[str, ...] = (), steps: int = 1
 ) -> Errors:
-    vector, exact = native_vector(precision), copy.copy(model)
-    solve_to_convergence(exact)
-    data = mujoco.MjData(exact)
-    wanted = {name: range(size) for name in fields if (size := getattr(data, name).size)}
-    kernel = physics_kernel(model, 1, wanted, {}, vector)
-    ports = allocate([kernel], vector)
-    step, velocity, stepped, errors = kernel.bind(ports), [], [], {name: [] for name in ("qpos", *wanted)}
-    for first in range(0, len(states), vector.lanes):
-        # MuJoCo starts from the rounded state too.
-        chunk = [
-            {k: v.astype(precision) for k, v in each.items()} for each in states[first : first + vector.lanes]
-        ]
-        for name in ports.keys() & INPUTS:
-            ports[name][:, : len(chunk)] = np.array([each[name] for each in chunk]).T
-        ports["busy"][0] = ports["moving"][0] = np.arange(vector.lanes) < len(chunk)
-        step()
-        for lane, state in enumerate(chunk):
-            if ports["needs_mujoco"][0, lane]:
-                continue
-            for name, values in state.items():
-                getattr(data, name).flat = values
-            mujoco.mj_step(exact, data)
-            mujoco.mj_rnePostConstraint(exact, data)
-            stepped.append(state)
-            velocity.append(
-                abs(ports["qvel"][:, lane] - data.qvel).max() / abs(data.qvel - state["qvel"]).max()
+    # MuJoCo starts from the rounded states too.
+    states = [
+        {k: v.astype(state_dtype(k, precision)).astype(float) for k, v in each.items()} for each in states
+    ]
+    exact, random = converging(model), np.random.default_rng(0)
+    data, rounding = mujoco.MjData(exact), 4 * np.finfo(precision).eps
+
+    def step(state: dict) -> np.ndarray:
+        for name in state.keys() - STATE:
+            getattr(exact, name[6:]).flat = state[name]
+        if state.keys() - STATE:
+            mujoco.mj_setConst(exact, data)
+        set_state(data, {name: state[name] for name in STATE})
+        mujoco.mj_step(exact, data, steps)
+        return data.qvel.copy()
+
+    velocity, sensitivity, errors = [], [], {}
+    for state, ours in zip(
+        states, in_lanes(model, states, native_vector(precision), fields, steps), strict=True
+    ):
+        qpos = state["qpos"]
+        nearby = [step(state | {"qpos": qpos + rounding * random.normal(size=qpos.shape)}) for _ in range(3)]
+        change = max(abs(step(state) - state["qvel"]).max(), 1e-6)
+        mujoco.mj_rnePostConstraint(exact, data)
+        velocity.append(abs(ours["qvel"] - data.qvel).max() / change)
+        sensitivity.append(abs(np.array(nearby) - data.qvel).max() / change)
+        for name in ours.keys() & {"time", "history", "qpos", "act", *fields}:
+            theirs = np.ravel(getattr(data, name))
+            errors.setdefault(name, []).append(
+                abs(ours[name] - theirs).max(initial=0) / abs(theirs).max(initial=1)
             )
-            for name, found in errors.items():
-                theirs = getattr(data, name).ravel()
-                found.append(abs(ports[name][:, lane] - theirs).max() / abs(theirs).max(initial=1))
-    return Errors(
-        np.array(velocity), {k: np.array(v) for k, v in errors.items()}, len(states) - len(stepped), stepped
-    )
+    return Errors(np.array(velocity), {k: np.array(v) for k, v in errors.items()}, np.array(sensitivity))

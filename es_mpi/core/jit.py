@@ -40,9 +40,10 @@ def step_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False, forceinline=True)
 
 
-def bind(template: Any, **callees: Any) -> Any:
-    """The template as a step kernel, with these kernels in place of its globals of the same names."""
-    function = FunctionType(template.__code__, template.__globals__ | callees)
+def bind(template: Any, constants: dict[str, Any] | None = None, **callees: Any) -> Any:
+    """The template as a step kernel, with these kernels in place of its globals of the same names. Any
+    `constants` must follow from the kernels' own files."""
+    function = FunctionType(template.__code__, template.__globals__ | (constants or {}) | callees)
     # Both names tell it from the template's other kernels in the cache, even once it is a callee itself.
     function.__qualname__ += "".join(f"_{each.__module__}.{each.__name__}" for each in callees.values())
     function.__name__ += "".join(f"_{each.__name__}" for each in callees.values())

@@ -1,24 +1,51 @@
-"""Forward dynamics: from a state and controls to the acceleration, as `mj_forward`."""
+"""Forward dynamics: from a state to its acceleration, as `mj_forward`."""
 
-from es_mpi.physics.actuation import Actuation
-from es_mpi.physics.constraints import Group, joint_constraints
-from es_mpi.physics.contacts import find_contacts
+from typing import NamedTuple
+
+from es_mpi.physics.actuation import Actuation, actuate
+from es_mpi.physics.collision.detection import find_contacts
+from es_mpi.physics.collision.scene import Scene
+from es_mpi.physics.collision.unrolled import ground_contacts
+from es_mpi.physics.constraints import Group, limits_and_friction
+from es_mpi.physics.contact_list import ContactList
+from es_mpi.physics.equalities import equality_constraints
 from es_mpi.physics.inertia import mass_and_bias
 from es_mpi.physics.kinematics import Kinematics
-from es_mpi.physics.passive import passive_force
+from es_mpi.physics.linear import Matrix
+from es_mpi.physics.passive import Passive, passive_forces, with_applied_forces
 from es_mpi.physics.solver import solve
+from es_mpi.physics.state import State
+from es_mpi.physics.tendons import Tendon, tendons
 from es_mpi.simd.flow import Array
-from es_mpi.simd.program import Cell, Scalar
+from es_mpi.simd.program import Scalar
 
 
-class Forward:
-    def __init__(
-        self, kinematics: Kinematics, ctrl: Array, warm_start: Array, busy: Scalar, needs_mujoco: Cell
-    ) -> None:
-        self.kinematics = kinematics
-        self.mass, self.bias = mass_and_bias(kinematics)
-        self.passive, self.actuation = passive_force(kinematics), Actuation(kinematics, ctrl)
-        force = self.passive - self.bias + self.actuation.joint_force
-        self.constraints = Group(True, list(joint_constraints(kinematics)))
-        self.constraints.members += find_contacts(kinematics, busy, needs_mujoco).members
-        self.qacc = solve(self.mass, force, self.constraints, warm_start, busy)
+class Forward(NamedTuple):
+    scene: Scene
+    kinematics: Kinematics
+    tendons: list[Tendon]
+    mass: Matrix
+    bias: Array
+    passive: Passive
+    actuation: Actuation
+    constraints: Group
+    contacts: ContactList | None
+    """Those that are found in loops. The others are among the constraints."""
+    qacc: Array
+
+
+def forward(scene: Scene, state: State, busy: Scalar, is_pushed: Scalar) -> Forward:
+    """Lanes that are not `busy` touch nothing. Applied forces are read only where `is_pushed`."""
+    kinematics = Kinematics(scene.model, state)
+    cords = tendons(kinematics)
+    mass, bias = mass_and_bias(kinematics)
+    passive = passive_forces(kinematics, cords)
+    actuation = actuate(kinematics, cords, passive.by_actuators)
+    force = with_applied_forces(kinematics, passive.force - bias + actuation.joint_force, is_pushed)
+    constraints = Group(
+        True, [*equality_constraints(kinematics, cords), *limits_and_friction(kinematics, cords)]
+    )
+    constraints.members += ground_contacts(scene, kinematics, busy)
+    contacts = find_contacts(scene, kinematics, busy)
+    qacc = solve(mass, force, constraints, contacts, state.qacc_warmstart, busy)
+    return Forward(scene, kinematics, cords, mass, bias, passive, actuation, constraints, contacts, qacc)

@@ -14,12 +14,15 @@ from es_mpi.physics.spatial import (
     cross,
     cross_motion,
     normalized,
+    quaternion_about,
+    quaternion_product,
     rotation_about,
     rotation_matrix,
     snapped,
     zeros,
 )
-from es_mpi.simd.flow import Array, port
+from es_mpi.physics.state import State
+from es_mpi.simd.flow import Array, array
 
 
 class Pose(NamedTuple):
@@ -31,9 +34,13 @@ class Pose(NamedTuple):
         return Pose(self.position + self.rotation @ snapped(offset), rotation)
 
 
+def mocap_pose(state: State, mocap: int) -> Pose:
+    return Pose(state.mocap_pos[mocap], rotation_matrix(normalized(state.mocap_quat[mocap])[0]))
+
+
 class Kinematics:
-    def __init__(self, model: Model, qpos: Array, qvel: Array) -> None:
-        self.model, self.qpos, self.qvel = model, qpos, qvel
+    def __init__(self, model: Model, state: State) -> None:
+        self.model, self.state = model, state
         self.origin = [zeros(3)]
         self.pose = [Pose(zeros(3), IDENTITY)]
         self.velocity = [zeros(6)]
@@ -41,17 +48,19 @@ class Kinematics:
         """Each body's, were qacc zero. Gravity counts as the world's rising."""
         self.axis: list[Array] = []
         """The motion of each degree of freedom at unit speed."""
+        self._anchor: dict[int, Array] = {}
+        """What each one that turns, turns about."""
         for body in range(1, model.nbody):
             self._place(body)
             self._move(body)
+        self.quaternion = self._quaternions()
 
     def _place(self, body: int) -> None:
-        model, qpos, parent = self.model, self.qpos, self.model.body_parentid[body]
+        model, qpos, parent = self.model, self.state.qpos, self.model.body_parentid[body]
         origin = self.origin[parent]
         position, rotation = self.pose[parent].moved(model.body_pos[body], model.body_quat[body])
         if (mocap := model.body_mocapid[body]) >= 0:
-            position = port("mocap_pos", model.nmocap, 3).get()[mocap]
-            rotation = rotation_matrix(normalized(port("mocap_quat", model.nmocap, 4).get()[mocap])[0])
+            position, rotation = mocap_pose(self.state, mocap)
         carries_origin = bool(model.chain[body]) and not model.chain[parent]
         if carries_origin:
             origin, position = position, zeros(3)
@@ -76,6 +85,7 @@ class Kinematics:
             else:
                 rotation = rotation @ rotation_matrix(normalized(qpos[model.rotation_address(joint)])[0])
                 axes = list(rotation.T)
+            self._anchor |= dict.fromkeys(model.dofs(joint)[-len(axes) :], anchor)
             self.axis += [np.concatenate([axis, cross(anchor, axis)]) for axis in axes]
             position = anchor - rotation @ offset
         self.origin.append(origin)
@@ -87,11 +97,54 @@ class Kinematics:
         for joint in model.joints(body):
             dofs = model.dofs(joint)
             for together in (dofs[:3], dofs[3:]) if model.jnt_type[joint] in (FREE, BALL) else (dofs,):
-                relative = sum((self.axis[dof] * self.qvel[dof] for dof in together), zeros(6))
+                relative = sum((self.axis[dof] * self.state.qvel[dof] for dof in together), zeros(6))
                 acceleration = acceleration + cross_motion(velocity, relative)
                 velocity = velocity + relative
         self.velocity.append(velocity)
         self.bias_acceleration.append(acceleration)
+
+    def _quaternions(self) -> Array:
+        model, qpos, quaternions = self.model, self.state.qpos, [array([1.0, 0.0, 0.0, 0.0])]
+        for body in range(1, model.nbody):
+            quaternion = quaternion_product(quaternions[model.body_parentid[body]], model.body_quat[body])
+            if (mocap := model.body_mocapid[body]) >= 0:
+                quaternion = normalized(self.state.mocap_quat[mocap])[0]
+            for joint in model.joints(body):
+                kind, address = model.jnt_type[joint], model.jnt_qposadr[joint]
+                if kind == HINGE:
+                    turn = quaternion_about(model.jnt_axis[joint], qpos[address] - model.qpos0[address])
+                    quaternion = quaternion_product(quaternion, turn)
+                elif kind in (FREE, BALL):
+                    turn = normalized(qpos[model.rotation_address(joint)])[0]
+                    quaternion = turn if kind == FREE else quaternion_product(quaternion, turn)
+            quaternions.append(quaternion)
+        return array(quaternions)
+
+    def axis_about(self, dof: int, point: Array) -> Array:
+        turn = self.axis[dof][:3]
+        return (
+            np.concatenate([turn, cross(self._anchor[dof] - point, turn)])
+            if dof in self._anchor
+            else self.axis[dof]
+        )
+
+    def motions(self, rates: Array) -> list[Array]:
+        """Of every body, were the degrees of freedom to move at these rates."""
+        model, motions = self.model, [zeros(6)]
+        for body, parent in enumerate(model.body_parentid[1:], start=1):
+            own = model.chain[body][len(model.chain[parent]) :]
+            motions.append(sum((self.axis[dof] * rates[dof] for dof in own), motions[parent]))
+        return motions
+
+    def joint_forces(self, wrenches: list[Array]) -> Array:
+        """Of a wrench on every body, about its origin."""
+        model, totals, force = self.model, list(wrenches), zeros(self.model.nv)
+        for body in reversed(range(1, model.nbody)):
+            parent = model.body_parentid[body]
+            totals[parent] = totals[parent] + totals[body]
+            for dof in model.chain[body][len(model.chain[parent]) :]:
+                force[dof] = self.axis[dof] @ totals[body]
+        return force
 
     def inertial_pose(self, body: int) -> Pose:
         return self.pose[body].moved(self.model.body_ipos[body], self.model.body_iquat[body])

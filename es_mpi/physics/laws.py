@@ -4,8 +4,10 @@ Its residual u = J·qacc − aref has a convex cost. A law gives that cost's gra
 and its Hessian. Both are linear in u within a zone, except on the side of an elliptic cone.
 """
 
+import math
 from typing import NamedTuple, Protocol
 
+import mujoco
 import numpy as np
 
 from es_mpi.physics.spatial import TINY, choose, zeros
@@ -24,6 +26,15 @@ class Response(NamedTuple):
 
 class Law(Protocol):
     def respond(self, residual: Array) -> Response: ...
+
+
+class Bilateral(NamedTuple):
+    """An equality."""
+
+    stiffness: Scalar
+
+    def respond(self, residual: Array) -> Response:
+        return Response(residual * self.stiffness, array([[self.stiffness]]), [])
 
 
 class Unilateral(NamedTuple):
@@ -94,3 +105,13 @@ class Cone(NamedTuple):
         hessian[1:, 1:] += np.outer(direction * bend, direction) - np.diag(squares * bend)
         gradient = choose(sticks, stuck * residual, slope * (stiffness * depth))
         return Response(gradient, hessian, [closed, sticks], slides)
+
+
+def contact_law(source: mujoco.MjModel, stiffness: Scalar, friction: Array) -> Law:
+    """`friction` has an entry for each row but the normal."""
+    if not len(friction):
+        return Unilateral(stiffness)
+    mu = friction[0] / math.sqrt(source.opt.impratio)
+    if source.opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC):
+        return Cone(stiffness, friction, mu)
+    return Pyramid(stiffness / (2 * mu * mu * (1 + friction[0] * friction[0])), friction)

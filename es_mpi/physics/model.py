@@ -1,18 +1,19 @@
 """An `MjModel` as traced code reads it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from es_mpi.core import Ints
 from es_mpi.simd.flow import Array, array, port
 
 Rows = Mapping[str, Sequence[int]]
 """Entries of arrays, by the array's name and their flat index."""
 FREE, BALL, SLIDE, HINGE = range(4)
-PLANE, _, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX = range(7)
+PLANE, HFIELD, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX, MESH = range(8)
 DOFS = {FREE: 6, BALL: 3, SLIDE: 1, HINGE: 1}
 
 
@@ -32,12 +33,21 @@ def is_enabled(source: mujoco.MjModel, *features: str) -> bool:
     )
 
 
+def carriers(source: mujoco.MjModel) -> Ints:
+    """For each body, the nearest at or above it that has joints, or else the world."""
+    found = np.arange(source.nbody)
+    for body in np.flatnonzero(source.body_dofnum == 0):
+        found[body] = found[source.body_parentid[body]]
+    return found
+
+
 class Model:
     """Has the `MjModel`'s attributes, with Python's floats or traced values in its real arrays."""
 
     def __init__(self, source: mujoco.MjModel, varying: Rows) -> None:
-        self.source, self._varying = source, varying
+        self.source, self.varying = source, varying
         self.gravity = traced_field(source, "opt.gravity", varying) * float(self.has("GRAVITY"))
+        self.is_implicit = source.opt.integrator == int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST)
         self.chain: list[list[int]] = [[]]
         """The degrees of freedom that move each body, from the root."""
         for body in range(1, source.nbody):
@@ -47,12 +57,20 @@ class Model:
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.source, name)
         if isinstance(value, np.ndarray) and value.dtype.kind == "f":
-            value = traced_field(self.source, name, self._varying)
+            value = traced_field(self.source, name, self.varying)
         setattr(self, name, value)
         return value
 
     def has(self, *features: str) -> bool:
         return is_enabled(self.source, *features)
+
+    def varies(self, *names: str) -> bool:
+        return any(name in self.varying for name in names)
+
+    def on_one_branch(self, dofs: Iterable[int]) -> bool:
+        """Forces that span branches are not integrated implicitly."""
+        ordered = sorted(dofs)
+        return not ordered or set(ordered) <= set(self.chain[self.dof_bodyid[ordered[-1]]])
 
     def joints(self, body: int) -> range:
         return range(self.body_jntadr[body], self.body_jntadr[body] + self.body_jntnum[body])

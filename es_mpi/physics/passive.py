@@ -1,10 +1,13 @@
 """Forces that need no control: springs, dampers, the surrounding fluid and gravity compensation."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from es_mpi.physics import linear
 from es_mpi.physics.kinematics import Kinematics
+from es_mpi.physics.linear import Matrix, Row
 from es_mpi.physics.model import BALL, FREE
 from es_mpi.physics.spatial import (
     TINY,
@@ -17,13 +20,23 @@ from es_mpi.physics.spatial import (
     wrench_at,
     zeros,
 )
-from es_mpi.simd.flow import Array, array
-from es_mpi.simd.functions import maximum, sqrt
-from es_mpi.simd.program import is_zero
+from es_mpi.physics.tendons import Tendon
+from es_mpi.simd.flow import Array, array, variables, when
+from es_mpi.simd.functions import clip, maximum, sqrt, where
+from es_mpi.simd.program import Scalar, is_zero
+
+
+class Passive(NamedTuple):
+    force: Array
+    by_actuators: Array
+    """The compensation of gravity on the joints whose actuators provide it."""
+    tendon_force: Array
+    damping: Matrix
+    """How the forces of tendons and of the fluid fall with velocity, for an implicit integrator."""
 
 
 def _springs(kinematics: Kinematics) -> Array:
-    model, qpos, force = kinematics.model, kinematics.qpos, zeros(kinematics.model.nv)
+    model, qpos, force = kinematics.model, kinematics.state.qpos, zeros(kinematics.model.nv)
     for joint, stiffness in enumerate(model.jnt_stiffness):
         if is_zero(stiffness):
             continue
@@ -38,40 +51,96 @@ def _springs(kinematics: Kinematics) -> Array:
     return force
 
 
-def _drag(kinematics: Kinematics, body: int) -> Array:
-    """On the box that has the body's inertia."""
+def _tendon_force(kinematics: Kinematics, index: int, tendon: Tendon) -> tuple[Scalar, Scalar]:
+    """With how it falls with velocity."""
+    model, (shortest, longest) = kinematics.model, kinematics.model.tendon_lengthspring[index]
+    damping = model.tendon_damping[index] * model.has("DAMPER")
+    spring = (
+        (tendon.length - clip(tendon.length, shortest, longest))
+        * model.tendon_stiffness[index]
+        * model.has("SPRING")
+    )
+    damper = tendon.jacobian.dot(kinematics.state.qvel) * damping
+    is_cable = bool(tendon.wrenches) and (shortest == 0) & (longest > 0)
+    if is_cable is False:
+        return -(spring + damper), damping
+    # A cable only pulls, and its damper is bounded by its spring.
+    bound = where(damper > 0, 2 * spring, spring)
+    share = where(spring > 0, bound / maximum(sqrt(bound * bound + damper * damper), TINY), 0.0)
+    return -(spring + damper * where(is_cable, share, 1.0)), damping * where(
+        is_cable, share * share * share, 1.0
+    )
+
+
+def _drag(kinematics: Kinematics, body: int, damping: Matrix) -> Array:
+    """On the box that has the body's inertia. It adds to `damping`."""
     model, (centre, axes) = kinematics.model, kinematics.inertial_pose(body)
     density, viscosity, principal = model.opt.density, model.opt.viscosity, model.body_inertia[body]
     half = [sqrt(maximum(principal.sum() - 2 * x, TINY) * 1.5 / model.body_mass[body]) for x in principal]
-    radius, motion = sum(half) / 3, motion_at(centre, kinematics.velocity[body])
-    spin, speed = motion[:3] @ axes, (motion[3:] - array(model.opt.wind)) @ axes
-    torque, force = zeros(3), zeros(3)
-    for i in range(3):
-        a, b = half[i - 1], half[i - 2]
-        viscous = 8 * math.pi * viscosity * radius * radius * radius
-        torque[i] = -spin[i] * (
-            viscous + 0.5 * density * half[i] * (a * a * a * a + b * b * b * b) * abs(spin[i])
-        )
-        force[i] = -speed[i] * (6 * math.pi * viscosity * radius + 2 * density * a * b * abs(speed[i]))
-    return wrench_at(-centre, np.concatenate([axes @ torque, axes @ force]))
+    radius, wind = sum(half) / 3, np.concatenate([zeros(3), array(model.opt.wind)])
+
+    def in_box(motion: Array) -> Array:
+        return (motion_at(centre, motion).reshape(2, 3) @ axes).ravel()
+
+    viscous = [8 * math.pi * viscosity * radius * radius * radius] * 3 + [
+        6 * math.pi * viscosity * radius
+    ] * 3
+    faces = [(half[i - 1], half[i - 2]) for i in range(3)]
+    turbulent = [
+        0.5 * density * c * (a * a * a * a + b * b * b * b) for c, (a, b) in zip(half, faces, strict=True)
+    ]
+    turbulent += [2 * density * a * b for a, b in faces]
+    motion, columns = (
+        in_box(kinematics.velocity[body] - wind),
+        {dof: in_box(kinematics.axis[dof]) for dof in model.chain[body]},
+    )
+    growing = array(turbulent) * abs(motion)
+    for k, slope in enumerate(array(viscous) + 2 * growing if model.is_implicit else ()):
+        linear.add_outer(damping, Row({dof: column[k] for dof, column in columns.items()}), slope)
+    wrench = (-motion * (array(viscous) + growing)).reshape(2, 3) @ axes.T
+    return wrench_at(-centre, wrench.ravel())
 
 
-def passive_force(kinematics: Kinematics) -> Array:
-    model, force = kinematics.model, zeros(kinematics.model.nv)
+def passive_forces(kinematics: Kinematics, tendons: list[Tendon]) -> Passive:
+    model, bodies = kinematics.model, range(kinematics.model.nbody)
+    force, pulls, damping = zeros(model.nv), zeros(model.ntendon), linear.empty(model.nv)
+    if not (model.has("SPRING") or model.has("DAMPER")):  # MuJoCo then leaves out the others too
+        return Passive(force, zeros(model.nv), pulls, damping)
     if model.has("SPRING"):
         force = force + _springs(kinematics)
     if model.has("DAMPER"):
-        force = force - model.dof_damping * kinematics.qvel
-    if not (model.has("SPRING") or model.has("DAMPER")):  # MuJoCo then leaves out the others too
-        return force
-    wrenches = [zeros(6) for _ in range(model.nbody)]
-    for body in reversed(range(1, model.nbody)):
-        wrench, parent = wrenches[body], model.body_parentid[body]
-        if (model.opt.density or model.opt.viscosity) and model.source.body_mass[body] >= TINY:
-            wrench = wrench + _drag(kinematics, body)
-        lift = model.gravity * -(model.body_mass[body] * model.body_gravcomp[body])
-        wrench = wrench + force_at(kinematics.inertial_pose(body).position, lift)
-        wrenches[parent] = wrenches[parent] + wrench
-        for dof in model.chain[body][len(model.chain[parent]) :]:
-            force[dof] = force[dof] + kinematics.axis[dof] @ wrench
-    return force
+        force = force - model.dof_damping * kinematics.state.qvel
+    for index, tendon in enumerate(tendons):
+        pulls[index], slope = _tendon_force(kinematics, index, tendon)
+        tendon.jacobian.add_to(force, pulls[index])
+        if model.on_one_branch(tendon.jacobian):
+            linear.add_outer(damping, tendon.jacobian, slope)
+    if model.opt.density or model.opt.viscosity:
+        dragged = [bool(model.chain[body]) and model.source.body_mass[body] >= TINY for body in bodies]
+        force = force + kinematics.joint_forces(
+            [_drag(kinematics, b, damping) if dragged[b] else zeros(6) for b in bodies]
+        )
+    if not model.flg_gravcomp:
+        return Passive(force, zeros(model.nv), pulls, damping)
+    lifts = [model.gravity * -(model.body_mass[body] * model.body_gravcomp[body]) for body in bodies]
+    lift = kinematics.joint_forces([force_at(kinematics.inertial_pose(b).position, lifts[b]) for b in bodies])
+    by_actuators = model.jnt_actgravcomp[model.dof_jntid]
+    return Passive(
+        force + np.where(by_actuators, 0.0, lift), np.where(by_actuators, lift, 0.0), pulls, damping
+    )
+
+
+def applied_wrenches(kinematics: Kinematics) -> list[Array]:
+    """`xfrc_applied`, about each body's origin."""
+    pushes = enumerate(kinematics.state.xfrc_applied)
+    return [wrench_at(-kinematics.inertial_pose(body).position, np.roll(push, 3)) for body, push in pushes]
+
+
+def with_applied_forces(kinematics: Kinematics, force: Array, is_pushed: Scalar) -> Array:
+    total = variables(force)
+    with when(is_pushed, rare=True):
+        total.set(
+            total.get()
+            + (kinematics.state.qfrc_applied + kinematics.joint_forces(applied_wrenches(kinematics)))
+        )
+    return total.get()

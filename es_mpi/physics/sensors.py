@@ -1,17 +1,18 @@
 """MuJoCo's common sensors."""
 
+import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 
 import mujoco
 
+from es_mpi.physics import contact_sensors
+from es_mpi.physics.collision.native import cast_rays
 from es_mpi.physics.fields import Fields
-from es_mpi.physics.kinematics import Pose
-from es_mpi.physics.model import BOX, CAPSULE, ELLIPSOID, SPHERE
-from es_mpi.physics.shapes import Capsule, closest_points
+from es_mpi.physics.inertia import body_inertia
 from es_mpi.physics.spatial import (
-    IDENTITY,
     TINY,
+    choose,
     conjugate,
     cross,
     motion_at,
@@ -20,11 +21,12 @@ from es_mpi.physics.spatial import (
     wrench_at,
     zeros,
 )
-from es_mpi.simd.flow import Array, array, variable
-from es_mpi.simd.functions import clip, maximum, minimum, where
+from es_mpi.simd.flow import Array, array
+from es_mpi.simd.functions import clip, maximum
 from es_mpi.simd.program import Scalar
 
 Objects = mujoco.mjtObj
+_POSITIVE = int(mujoco.mjtDataType.mjDATATYPE_POSITIVE)
 _FRAMES = {
     int(Objects.mjOBJ_XBODY): None,
     int(Objects.mjOBJ_BODY): ("body_ipos", "body_iquat"),
@@ -67,13 +69,13 @@ def _relative_speed(own: _Frame, other: _Frame) -> Array:
     return (own.speed - other.speed + cross(own.position - other.position, other.spin)) @ other.rotation
 
 
-def _accelerometer(fields: Fields, sensor: int) -> Array:
+def _acceleration(part: int, fields: Fields, sensor: int) -> Array:
+    """Angular or linear, in the world's frame."""
     own = _own(fields, sensor)
     if not fields.model.chain[own.body]:  # MuJoCo reads no gravity on a body that cannot move
         return zeros(3)
-    return (
-        motion_at(own.lever, fields.acceleration(own.body))[3:] + cross(own.spin, own.speed)
-    ) @ own.rotation
+    angular, linear = motion_at(own.lever, fields.acceleration(own.body)).reshape(2, 3)
+    return linear + cross(own.spin, own.speed) if part else angular
 
 
 def _load(part: int, fields: Fields, sensor: int) -> Array:
@@ -81,37 +83,41 @@ def _load(part: int, fields: Fields, sensor: int) -> Array:
     return wrench_at(own.lever, fields.wrench_from_parent(own.body)).reshape(2, 3)[part] @ own.rotation
 
 
-def _ray_hits(kind: int, size: Array, start: Array, direction: Array) -> Scalar:
-    """A shape at the origin."""
-    if kind == BOX:
-        inverse = [1 / where(abs(x) < TINY, TINY, x) for x in direction]
-        middle, half = -start * inverse, size * abs(array(inverse))
-        return reduce(maximum, middle - half, 0.0) <= reduce(minimum, middle + half)
-    if kind == ELLIPSOID:
-        start, direction, size = start / size, normalized(direction / size)[0], array([1.0])
-    reach = 4 * max(size) + abs(start).sum()
-    zone = Capsule(zeros(3), IDENTITY[2], size[1] if kind == CAPSULE else 0.0, size[0])
-    ray = Capsule(start + direction * reach, direction, reach, 0.0)
-    between = closest_points(zone, ray)[1]
-    return between @ between <= zone.radius**2
-
-
-def _touch(fields: Fields, sensor: int) -> Array:
-    """The normal forces on the site's body whose line, from the contact outward, meets the site."""
-    model, own, total = fields.model, _own(fields, sensor), variable(0.0)
-    site, zone = model.sensor_objid[sensor], Pose(own.position, own.rotation)
-    for contact, force in fields.contact_forces([own.body]):
-        outward = contact.normal if own.body == contact.bodies[0] else -contact.normal
-        ray = (contact.point - zone.position) @ zone.rotation, outward @ zone.rotation
-        total.add(where(_ray_hits(model.site_type[site], model.site_size[site], *ray), force[0], 0.0))
-    return array([total.get()])
-
-
 def _subtree_velocity(fields: Fields, sensor: int) -> Array:
     model, kinematics, root = fields.model, fields.kinematics, fields.model.sensor_objid[sensor]
     members = fields.subtree(root)
     speeds = [motion_at(kinematics.inertial_pose(b).position, kinematics.velocity[b])[3:] for b in members]
     return (model.body_mass[members] @ array(speeds)) * (1 / maximum(model.body_subtreemass[root], TINY))
+
+
+def _subtree_momentum(fields: Fields, sensor: int) -> Array:
+    """Angular, about its centre of mass."""
+    kinematics, root, total = fields.kinematics, fields.model.sensor_objid[sensor], zeros(6)
+    for body in fields.subtree(root):
+        momentum = body_inertia(kinematics, body).times(kinematics.velocity[body])
+        total = total + wrench_at(
+            fields.subtree_centres[root] + (kinematics.origin[root] - kinematics.origin[body]), momentum
+        )
+    return total[:3]
+
+
+def _range(fields: Fields, sensor: int, found: Array) -> Array:
+    """`found` is the ray's distance and normal."""
+    own, distance = _own(fields, sensor), found[0]
+    direction = own.rotation[:, 2]
+    at_a_hit = [
+        choose(distance < 0, zeros(3), each)
+        for each in (direction, own.position + direction * distance, found[1:])
+    ]
+    parts = [found[:1], at_a_hit[0], own.position, *at_a_hit[1:], found[:1]]
+    return array(
+        [
+            x
+            for bit, part in enumerate(parts)
+            if fields.model.sensor_intprm[sensor, 0] >> bit & 1
+            for x in part
+        ]
+    )
 
 
 def _of_joint(source: Callable[[Fields], Array], address: str, fields: Fields, sensor: int) -> Array:
@@ -123,11 +129,18 @@ def _of_object(name: str, fields: Fields, sensor: int) -> Array:
     return array([getattr(fields, name)[fields.model.sensor_objid[sensor]]]).ravel()
 
 
-_joint_position = partial(_of_joint, lambda fields: fields.kinematics.qpos, "jnt_qposadr")
-_joint_velocity = partial(_of_joint, lambda fields: fields.kinematics.qvel, "jnt_dofadr")
+_joint_position = partial(_of_joint, lambda fields: fields.kinematics.state.qpos, "jnt_qposadr")
+_joint_velocity = partial(_of_joint, lambda fields: fields.kinematics.state.qvel, "jnt_dofadr")
 _SENSORS: dict[str, Callable[[Fields, int], Array]] = {
-    "TOUCH": _touch,
-    "ACCELEROMETER": _accelerometer,
+    "TOUCH": contact_sensors.touch,
+    "CONTACT": contact_sensors.contact,
+    "ACCELEROMETER": lambda fields, sensor: _acceleration(1, fields, sensor) @ _own(fields, sensor).rotation,
+    "MAGNETOMETER": lambda fields, sensor: array(fields.model.opt.magnetic) @ _own(fields, sensor).rotation,
+    "TENDONPOS": partial(_of_object, "ten_length"),
+    "TENDONVEL": partial(_of_object, "ten_velocity"),
+    "FRAMEANGACC": partial(_acceleration, 0),
+    "FRAMELINACC": partial(_acceleration, 1),
+    "SUBTREEANGMOM": _subtree_momentum,
     "VELOCIMETER": partial(_relative, lambda own, _: own.speed @ own.rotation),
     "GYRO": partial(_relative, lambda own, _: own.spin @ own.rotation),
     "TORQUE": partial(_load, 0),
@@ -163,21 +176,50 @@ def sensor_kind(source: mujoco.MjModel, sensor: int) -> str:
     return str(mujoco.mjtSensor(source.sensor_type[sensor]).name).removeprefix("mjSENS_")
 
 
-def is_supported(source: mujoco.MjModel, sensor: int) -> bool:
-    kind = sensor_kind(source, sensor)
-    if kind == "TOUCH":
-        return source.site_type[source.sensor_objid[sensor]] in (SPHERE, CAPSULE, ELLIPSOID, BOX)
-    if kind.startswith("FRAME"):
-        has_reference = source.sensor_refid[sensor] >= 0
-        kinds = {source.sensor_objtype[sensor], *([source.sensor_reftype[sensor]] if has_reference else [])}
-        return kind in _SENSORS and kinds <= _FRAMES.keys()
-    return kind in _SENSORS
+def obstacle(source: mujoco.MjModel, sensor: int) -> str | None:
+    """Why the lanes cannot compute it, in words."""
+    kind, name = (
+        sensor_kind(source, sensor),
+        f"the {sensor_kind(source, sensor).lower()} sensor {source.sensor(sensor).name or sensor}",
+    )
+    objects = {
+        source.sensor_objtype[sensor],
+        *([source.sensor_reftype[sensor]] if source.sensor_refid[sensor] >= 0 else []),
+    }
+    if kind not in (*_SENSORS, "RANGEFINDER"):
+        return f"{name} is not computed in lanes"
+    if kind.startswith(("FRAME", "RANGEFINDER")) and not objects <= _FRAMES.keys():
+        return f"{name} is on a camera"
+    if source.sensor_delay[sensor] or source.sensor_interval[sensor, 0]:
+        return f"{name} has a delay or an interval"
+    in_a_site = kind in ("TOUCH", "CONTACT") and source.sensor_objtype[sensor] == Objects.mjOBJ_SITE
+    if in_a_site and source.site_type[source.sensor_objid[sensor]] not in contact_sensors.ZONES:
+        return f"{name} has a mesh for its site"
+    if kind == "CONTACT" and not contact_sensors.has_an_order(source, sensor):
+        return f'{name} gives several contacts in no fixed order. Give it a reduce, such as "mindist"'
+    return None
 
 
-def reading(fields: Fields, sensor: int) -> Array:
-    model = fields.model
-    if not model.has("SENSOR"):
-        return zeros(model.sensor_dim[sensor])
-    values, cutoff = _SENSORS[sensor_kind(model.source, sensor)](fields, sensor), model.sensor_cutoff[sensor]
-    is_direction = model.sensor_datatype[sensor] > int(mujoco.mjtDataType.mjDATATYPE_POSITIVE)
-    return values if cutoff <= 0 or is_direction else array([clip(x, -cutoff, cutoff) for x in values])
+def sensor_data(fields: Fields, rows: Sequence[int], busy: Scalar) -> Array:
+    """Only the sensors that own those entries are computed."""
+    model, values = fields.model, zeros(fields.model.nsensordata)
+    kinds = {
+        sensor: sensor_kind(model.source, sensor)
+        for sensor in owners(model.source, rows)
+        if model.has("SENSOR")
+    }
+    finders = [sensor for sensor, kind in kinds.items() if kind == "RANGEFINDER"]
+    found = cast_rays(fields.kinematics, model.sensor_objid[finders].tolist(), busy) if finders else []
+    for sensor, kind in kinds.items():
+        reading = (
+            _range(fields, sensor, found[finders.index(sensor)])
+            if sensor in finders
+            else _SENSORS[kind](fields, sensor)
+        )
+        cutoff, datatype = model.sensor_cutoff[sensor], model.sensor_datatype[sensor]
+        if cutoff > 0 and kind != "CONTACT" and datatype <= _POSITIVE:
+            reading = array(
+                [clip(x, -math.inf if datatype == _POSITIVE else -cutoff, cutoff) for x in reading]
+            )
+        values[model.sensor_adr[sensor] :][: len(reading)] = reading
+    return values

@@ -6,10 +6,16 @@ The cost is quadratic within each constraint's zone, so a step that leaves all z
 lane that has converged stays as it is while the others go on.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from es_mpi.physics import linear
 from es_mpi.physics.constraints import Group
+from es_mpi.physics.contact_costs import ContactCosts
+from es_mpi.physics.contact_list import ContactList
+from es_mpi.physics.dense import DenseSystem
+from es_mpi.physics.laws import Law
 from es_mpi.physics.linear import Matrix
 from es_mpi.physics.spatial import accumulate, choose
 from es_mpi.simd.flow import Array, loop, variable, variables, when
@@ -32,15 +38,26 @@ Residuals = dict[int, Array]
 class _Newton:
     """The step from one acceleration, in the lanes that need one."""
 
-    def __init__(self, mass: Matrix, force: Array, constraints: Group, qacc: Array, lanes: Scalar) -> None:
-        self._mass, self._constraints = mass, constraints
+    def __init__(
+        self,
+        mass: Matrix,
+        force: Array,
+        constraints: Group,
+        costs: ContactCosts | None,
+        qacc: Array,
+        lanes: Scalar,
+    ) -> None:
+        self._mass, self._constraints, self._costs = mass, constraints, costs
         self._inertial = linear.multiply(mass, qacc, -force)
         self._residuals: Residuals = {}
         self._changes: Residuals = {}
         touched = {
             (i, j) for each in constraints.everything() for i in each.dofs for j in each.dofs if j <= i
         }
-        hessian = {(i, j): variable(mass[i].get(j, 0.0)) for i, j in sorted(touched)}
+        hessian = {
+            (i, j): variable(mass[i].get(j, 0.0))
+            for i, j in sorted(touched | (costs.pattern if costs else set()))
+        }
         gradient = variables(self._inertial)
         for constraint in constraints.for_lanes(lanes):
             residual = self._residuals[id(constraint)] = constraint.residual(qacc)
@@ -50,19 +67,58 @@ class _Newton:
                 pulled = response.hessian @ column
                 for j, other in zip(constraint.dofs[:count], columns, strict=False):
                     hessian[i, j].set(accumulate(hessian[i, j].get(), pulled, other))
-        matrix = [dict(row) for row in mass]
-        for (i, j), cell in hessian.items():
-            matrix[i][j] = cell.get()
+        if costs:
+            contacts = costs.contacts
+            with when(contacts.count.get() > 0):
+                accelerations = contacts.motions("bodies.acceleration", qacc)
+                for slot in contacts.each(lanes):
+                    contacts.slots.write(
+                        slot.index, residual=(residual := contacts.residual(slot, accelerations))
+                    )
+                    costs.add(slot, slot.law.respond(residual))
+                costs.project(gradient, hessian)
+
+        def matrix() -> Matrix:
+            entries = [dict(row) for row in mass]
+            for (i, j), cell in hessian.items():
+                entries[i][j] = cell.get()
+            return entries
+
         self._gradient = gradient.get()
-        self.step = -linear.solve(matrix, self._gradient)
+        if costs and costs.may_link:
+            step, linked = variables(qacc * 0.0), costs.linked.get()
+            with when(lanes & ~linked):
+                step.set(linear.solve(matrix(), -gradient.get()))
+            with when(lanes & linked, rare=True):
+                costs.add_links(system := DenseSystem(matrix()))
+                step.set(choose(linked, system.solve(-gradient.get()), step.get()))
+            costs.clear_links()
+            self.step = step.get()
+        else:
+            self.step = -linear.solve(matrix(), self._gradient)
         self.is_inexact = self._leaves_its_zones(lanes)
+
+    def _along_the_step(self, lanes: Scalar, first: bool = False) -> Iterator[tuple[Law, Array, Array]]:
+        """Each constraint's law and residual, and its change, which the `first` time computes."""
+        for constraint in self._constraints.for_lanes(lanes):
+            if first:
+                self._changes[id(constraint)] = constraint.jacobian @ self.step[constraint.dofs]
+            yield constraint.law, self._residuals[id(constraint)], self._changes[id(constraint)]
+        if self._costs:
+            contacts, slots = self._costs.contacts, self._costs.contacts.slots
+            with when(contacts.count.get() > 0):
+                motions = contacts.motions("bodies.acceleration", self.step) if first else None
+                for slot in contacts.each(lanes):
+                    if motions:
+                        slots.write(slot.index, change=(change := slot.along_rows(motions)))
+                    else:
+                        change = slots.read(slot.index, "change")[: slot.dimension]
+                    yield slot.law, slots.read(slot.index, "residual")[: slot.dimension], change
 
     def _leaves_its_zones(self, lanes: Scalar) -> Scalar:
         leaves = variable(False, MASK)
-        for constraint in self._constraints.for_lanes(lanes):
-            residual = self._residuals[id(constraint)]
-            change = self._changes[id(constraint)] = constraint.jacobian @ self.step[constraint.dofs]
-            before, after = constraint.law.respond(residual), constraint.law.respond(residual + change)
+        for law, residual, change in self._along_the_step(lanes, first=True):
+            before, after = law.respond(residual), law.respond(residual + change)
             crossed = any_of(a ^ b for a, b in zip(before.zone, after.zone, strict=True))
             leaves.set(leaves.get() | crossed | before.curved)
         return leaves.get()
@@ -79,9 +135,8 @@ class _Newton:
                 variable(inertial_slope + at * inertial_curvature),
                 variable(inertial_curvature),
             )
-            for constraint in self._constraints.for_lanes(searching.get()):
-                change = self._changes[id(constraint)]
-                response = constraint.law.respond(self._residuals[id(constraint)] + change * at)
+            for law, residual, change in self._along_the_step(searching.get()):
+                response = law.respond(residual + change * at)
                 slope.set(accumulate(slope.get(), response.gradient, change))
                 curvature.set(accumulate(curvature.get(), response.hessian @ change, change))
             too_far, too_short = slope.get() > flat, (slope.get() < -flat) & (at < 1)
@@ -96,13 +151,21 @@ class _Newton:
         return share.get()
 
 
-def solve(mass: Matrix, force: Array, constraints: Group, warm_start: Array, busy: Scalar) -> Array:
-    if not constraints.members:
+def solve(
+    mass: Matrix,
+    force: Array,
+    constraints: Group,
+    contacts: ContactList | None,
+    warm_start: Array,
+    busy: Scalar,
+) -> Array:
+    if not (constraints.members or contacts):
         return linear.solve(mass, force)
+    costs = ContactCosts(contacts) if contacts else None
     qacc, unsettled, iterations = variables(warm_start), variable(busy, MASK), variable(0.0)
     with loop() as again:
         start, stepping = qacc.get(), unsettled.get()
-        newton = _Newton(mass, force, constraints, start, stepping)
+        newton = _Newton(mass, force, constraints, costs, start, stepping)
         matters = largest_size(newton.step) > NEGLIGIBLE[current().dtype] * maximum(
             largest_size(qacc.get()), 1.0
         )

@@ -7,6 +7,7 @@ feature of a later MuJoCo sends a model to MuJoCo and is never ignored.
 import fnmatch
 import hashlib
 import re
+from collections.abc import Iterator
 from functools import cache
 from operator import attrgetter
 from typing import Any
@@ -14,8 +15,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from es_mpi.physics import actuation, equalities, tendons, transmissions
+from es_mpi.physics.collision.pairs import contact_pairs
 from es_mpi.physics.integrators import INTEGRATORS
-from es_mpi.physics.model import FREE
+from es_mpi.physics.model import MESH
 
 
 def _fields(**owners: str) -> list[str]:
@@ -24,60 +27,64 @@ def _fields(**owners: str) -> list[str]:
     ]
 
 
-MAY_VARY = _fields(
-    opt="gravity",
-    body="pos ipos iquat mass inertia subtreemass invweight0",
-    jnt="stiffness",
-    dof="armature damping frictionloss invweight0",
-    geom="friction",
-    site="pos",
-    pair="friction",
-    actuator="gainprm biasprm gear forcerange",
-)
+MAY_VARY = [
+    *("qpos0", "qpos_spring"),
+    *_fields(
+        opt="gravity",
+        body="pos quat ipos iquat mass inertia subtreemass invweight0",
+        jnt="stiffness pos range actfrcrange",
+        dof="armature damping frictionloss invweight0",
+        geom="friction pos quat size",
+        hfield="data",
+        site="pos quat",
+        pair="friction",
+        eq="data",
+        tendon="stiffness damping frictionloss lengthspring range length0 invweight0",
+        actuator="gainprm biasprm dynprm gear ctrlrange forcerange acc0",
+    ),
+]
 """These may differ from lane to lane."""
 READ = [
     *MAY_VARY,
-    *("qpos0", "qpos_spring", "exclude_signature"),
+    *("exclude_signature", "flg_gravcomp"),
     *_fields(
-        opt="timestep integrator cone impratio density viscosity wind disableflags enableflags",
-        body="parentid rootid weldid mocapid jntadr jntnum dofadr dofnum quat gravcomp",
-        jnt="type qposadr dofadr pos axis limited range margin solref solimp actfrclimited actfrcrange",
+        opt="timestep integrator cone impratio density viscosity wind magnetic disableflags enableflags",
+        body="parentid rootid weldid mocapid jntadr jntnum dofadr dofnum gravcomp",
+        jnt="type qposadr dofadr axis limited margin solref solimp actfrclimited actgravcomp",
         dof="solref solimp",
-        geom="type bodyid pos quat size aabb contype conaffinity condim priority solref solimp margin",
-        site="type bodyid quat size",
-        pair="geom1 geom2 dim margin solref solimp",
-        actuator="trnid gaintype biastype ctrllimited ctrlrange forcelimited",
-        sensor="type datatype objtype objid reftype refid adr dim cutoff",
+        geom="type bodyid dataid contype conaffinity condim priority solref solimp margin gap",
+        mesh="vert vertadr vertnum",
+        hfield="size nrow ncol adr",
+        site="type bodyid size",
+        pair="geom1 geom2 dim margin gap solref solimp",
+        eq="type objtype obj1id obj2id active0 solref solimp",
+        tendon="adr num limited margin solref_lim solimp_lim solref_fri solimp_fri actfrclimited actfrcrange",
+        wrap="type objid prm",
+        actuator="trntype trnid dyntype gaintype biastype ctrllimited forcelimited lengthrange "
+        "actadr actnum actlimited actrange actearly history historyadr delay",
+        sensor="type datatype objtype objid reftype refid adr dim cutoff intprm delay interval",
     ),
 ]
 NO_EFFECT = [
     *("name*", "paths", "signature", "vis", "stat", "key_*", "numeric_*", "text_*", "tuple_*", "*_user"),
     *("cam_*", "light_*", "mat_*", "tex_*", "skin_*", "*_rgba", "*_group", "*_matid", "*_castshadow"),
-    *("mesh_*", "hfield_*", "*_dataid", "bvh_*", "oct_*"),  # such shapes are bounded, and left to MuJoCo
-    *(
-        "[BDM]_*",
-        "map?2?",
-        "*_sameframe",
-        "*_gap",
-        "*flg_gravcomp",
-        "tree_*adr",
-        "tree_*num",
-        "tree_sleep_policy",
-    ),
-    *("ten_J_*", "wrap_objid", "wrap_prm", "wrap_type"),  # a tendon that exerts no force is only a measure
+    *("bvh_*", "oct_*", "[BDM]_*", "map?2?", "*_sameframe", "ten_J_*", "*_pathadr"),
     *_fields(
-        opt="solver iterations tolerance ls_* jacobian ccd_* sdf_* *_tolerance magnetic o_*",
+        opt="solver iterations tolerance ls_* jacobian ccd_* sdf_* *_tolerance o_*",
+        tree="*adr *num sleep_policy",
         body="bvh* geom* contype conaffinity margin simple treeid",
         jnt="bodyid",
         dof="M0 Madr bodyid jntid length parentid simplenum treeid",
-        geom="rbound",
+        geom="rbound aabb",
+        mesh="[!v]*",
+        site="dataid",
         pair="signature",
-        tendon="adr num type width tree* invweight0 length0 lengthspring sol* margin range",
-        actuator="acc0 length0 lengthrange ctrladr outadr ctrlspec dynprm",
-        sensor="needstage noise intprm",
+        tendon="type width tree* tensionref",
+        actuator="length0 ctrladr outadr ctrlspec",
+        sensor="needstage noise history*",
     ),
 ]
-"""On the accelerations, once the solver has converged."""
+"""On the accelerations once the solver has converged, or else derived from fields that are read."""
 _SWITCHES = (
     "CONSTRAINT EQUALITY FRICTIONLOSS LIMIT CONTACT SPRING DAMPER GRAVITY CLAMPCTRL WARMSTART FILTERPARENT "
     "ACTUATION REFSAFE SENSOR MIDPHASE EULERDAMP AUTORESET NATIVECCD ISLAND MULTICCD ENERGY FWDINV"
@@ -94,8 +101,56 @@ _PLAINEST = """
   <sensor><jointpos joint="hinge"/></sensor>
 </mujoco>
 """
-_FEATURES = {"eq_": "equality constraints", "flex": "flexes", "actuator_act": "actuators with dynamics"}
-MOST_DOFS, MOST_PAIRS = 64, 3000
+_FEATURES = {
+    "*_adhesion": "adhesion",
+    "*_surfacevel": "a moving surface",
+    "geom_fluid": "the ellipsoid model of a fluid",
+    "*poly": "a polynomial spring or damper",
+    "*_plasticadr": "a plastic spring",
+    "*_springyield": "a plastic spring",
+    "*plugin*": "a plugin",
+    "flex*": "a flex",
+    "efm*": "a flex",
+    "tendon_armature": "an armature",
+    "actuator_armature": "an armature",
+    "actuator_damping": "damping",
+    "*_actuatorid": "an actuator's armature or damping",
+    "actuator_cranklength": "a slider-crank",
+    "actuator_???num": "several inputs or outputs",
+    "actuator_ctrlnum": "several inputs or outputs",
+    "pair_solreffriction": "solreffriction",
+    "*cap*": "capstan friction",
+    "tendon_slipadr": "capstan friction",
+    "opt.noslip_iterations": "the NoSlip solver (noslip_iterations)",
+    "opt.disableactuator": "actuatorgroupdisable",
+}
+"""The modeller's words for fields that are on no list."""
+_OWNERS = {
+    "geom": "geom",
+    "jnt": "joint",
+    "tendon": "tendon",
+    "actuator": "actuator",
+    "pair": "pair",
+    "eq": "equality",
+}
+_CHOICES = {
+    "geom_type": (mujoco.mjtGeom, range(MESH + 1), "type"),
+    "eq_type": (
+        mujoco.mjtEq,
+        (equalities.CONNECT, equalities.WELD, equalities.JOINT, equalities.TENDON),
+        "type",
+    ),
+    "actuator_trntype": (
+        mujoco.mjtTrn,
+        (transmissions.JOINT, transmissions.JOINT_IN_PARENT, transmissions.TENDON, transmissions.SITE),
+        "transmission",
+    ),
+    "actuator_dyntype": (mujoco.mjtDyn, range(actuation.MUSCLE_DYNAMICS + 1), "dyntype"),
+    "actuator_gaintype": (mujoco.mjtGain, range(actuation.MUSCLE + 1), "gaintype"),
+    "actuator_biastype": (mujoco.mjtBias, range(actuation.MUSCLE + 1), "biastype"),
+}
+"""For each field: its enum, the members that are supported, and what MJCF calls it."""
+MOST_DOFS, MOST_GEOMS, MOST_PAIRS = 128, 4000, 100_000
 """Beyond these, compiling would take minutes."""
 
 
@@ -119,47 +174,67 @@ def _plainest() -> mujoco.MjModel:
     return mujoco.MjModel.from_xml_string(_PLAINEST)
 
 
-def _is_default(value: Any, default: Any) -> bool:
-    if np.ndim(default) == 0:
-        return bool(value == default)
-    return len(value) == 0 or (len(default) > 0 and bool((value == default[-1]).all()))
+def _owner(model: mujoco.MjModel, field: str, rows: Any) -> str:
+    """The first element that has the feature, as in "the joint knee"."""
+    if (kind := _OWNERS.get(field.partition("_")[0])) is None:
+        return "the model"
+    index = int(np.flatnonzero(rows)[0])
+    return f"the {kind} {getattr(model, kind)(index).name or f'number {index}'}"
 
 
-def _unsupported_choice(model: mujoco.MjModel) -> str | None:
+def _unlisted_fields(model: mujoco.MjModel) -> Iterator[str]:
+    harmless, named = any_of(NO_EFFECT), set()
+    for name in model_fields():
+        if name in READ or harmless.match(name):
+            continue
+        value, default = (np.atleast_1d(attrgetter(name)(each)) for each in (model, _plainest()))
+        differs = value != default[-1] if len(default) else np.ones(len(value), bool)
+        words = next((words for pattern, words in _FEATURES.items() if fnmatch.fnmatch(name, pattern)), None)
+        if differs.any() and (words or name) not in named and not (words and name.startswith("flg_")):
+            named.add(words or name)
+            owner = _owner(model, name, differs.reshape(len(differs), -1).any(axis=1))
+            yield f"{owner} has {words or f'a value for {name}'}"
+
+
+def _unlisted_choices(model: mujoco.MjModel) -> Iterator[str]:
     for flags, kinds in (
         (model.opt.disableflags, mujoco.mjtDisableBit),
         (model.opt.enableflags, mujoco.mjtEnableBit),
     ):
         for name, bit in kinds.__members__.items():
             if name[2] != "N" and flags & int(bit) and name[7:] not in _SWITCHES.split():
-                return f"the flag {name[7:].lower()}"
+                yield f"the model has the flag {name[7:].lower()}"
     if model.opt.integrator not in INTEGRATORS:
-        return f"the integrator {mujoco.mjtIntegrator(model.opt.integrator).name[6:].lower()}"
-    if (model.actuator_gaintype > int(mujoco.mjtGain.mjGAIN_AFFINE)).any():
-        return "an actuator whose gain is not affine"
-    if (model.actuator_biastype > int(mujoco.mjtBias.mjBIAS_AFFINE)).any():
-        return "an actuator whose bias is not affine"
-    if model.opt.integrator == int(mujoco.mjtIntegrator.mjINT_IMPLICITFAST):
-        if model.opt.density or model.opt.viscosity:
-            return "implicitfast in a fluid"
-        if (model.tree_dofnum[model.body_treeid[model.jnt_bodyid[model.jnt_type == FREE]]] == 6).any():
-            return "implicitfast on a free body with no other joints"
-    return None
+        yield f"the model has the integrator {mujoco.mjtIntegrator(model.opt.integrator).name[6:].lower()}"
+    if model.opt.integrator == int(mujoco.mjtIntegrator.mjINT_RK4) and model.actuator_delay.any():
+        yield f"{_owner(model, 'actuator_', model.actuator_delay)} has a delay, under the integrator RK4"
+    for name, (kinds, supported, word) in _CHOICES.items():
+        values = getattr(model, name)
+        for value in sorted(set(values.tolist()) - set(supported)):
+            choice = kinds(value).name.partition("_")[2].lower()
+            yield f"{_owner(model, name, values == value)} has the {word} {choice}"
+    wraps = model.wrap_type > tendons.SITE
+    if (odd := (model.wrap_type > tendons.CYLINDER) | (wraps & np.roll(wraps, 1))).any():
+        tendon = np.arange(model.ntendon) == model.tendon_adr.searchsorted(odd.argmax(), side="right") - 1
+        yield f"{_owner(model, 'tendon_', tendon)} winds on a spool, or over a chain of cylinders"
 
 
-def unsupported(model: mujoco.MjModel) -> str | None:
-    """The first feature of the model that the physics lacks, in words."""
+def _beyond_limits(model: mujoco.MjModel) -> Iterator[str]:
     if not 0 < model.nv <= MOST_DOFS:
-        return f"{model.nv} degrees of freedom, not 1 to {MOST_DOFS}"
-    for callback in ("control", "passive", "contactfilter"):
-        if getattr(mujoco, f"get_mjcb_{callback}")():
-            return f"the callback mjcb_{callback}"
-    harmless = any_of(NO_EFFECT)
-    for name in model_fields():
-        get = attrgetter(name)
-        if name not in READ and not harmless.match(name) and not _is_default(get(model), get(_plainest())):
-            return next((words for start, words in _FEATURES.items() if name.startswith(start)), name)
-    return _unsupported_choice(model)
+        yield f"the model has {model.nv} degrees of freedom, not 1 to {MOST_DOFS}"
+    if (geoms := np.count_nonzero(model.geom_contype | model.geom_conaffinity)) > MOST_GEOMS:
+        yield f"the model has {geoms:,} geoms that collide, and the most is {MOST_GEOMS:,}"
+    elif (pairs := len(contact_pairs(model).geoms)) > MOST_PAIRS:
+        yield f"the model has {pairs:,} pairs of geoms that may touch, and the most is {MOST_PAIRS:,}"
+
+
+def obstacles(model: mujoco.MjModel) -> list[str]:
+    """Every feature of the model that the physics lacks, in the modeller's words."""
+    callbacks = [
+        name for name in ("control", "passive", "contactfilter") if getattr(mujoco, f"get_mjcb_{name}")()
+    ]
+    found = [*_beyond_limits(model), *_unlisted_choices(model), *_unlisted_fields(model)]
+    return found + [f"MuJoCo's callback mjcb_{name} is set" for name in callbacks]
 
 
 def model_digest(model: mujoco.MjModel) -> bytes:

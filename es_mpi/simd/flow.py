@@ -21,7 +21,7 @@ Array = NDArray[Any]
 
 def array(values: Any) -> Array:
     """Numpy's own floats become Python's, which leave arithmetic with a `Value` to that value."""
-    return np.array(values.tolist() if isinstance(values, np.ndarray) else values, object)
+    return np.array(values, object)
 
 
 def any_lane(mask: Scalar) -> Scalar:
@@ -77,7 +77,7 @@ def port(name: str, *shape: int, dtype: Any = None) -> Cells:
 def when(condition: Scalar, rare: bool = False) -> Iterator[None]:
     """Runs the block if any lane asks for it. Its values may be used later under the same condition."""
     program, flag = current(), any_lane(condition)
-    if flag is True:
+    if not is_traced(flag) and flag:
         yield
         return
     before = program.blocks[-1]

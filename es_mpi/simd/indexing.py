@@ -5,6 +5,7 @@ Then it is clipped to the range, since an idle lane may hold anything.
 """
 
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -96,3 +97,44 @@ class Cursor:
         first = self._next.get()
         self._next.add(rows)
         return first
+
+
+class Records:
+    """Rows whose entries have names: `Records(port, count, point=3, depth=1)`."""
+
+    def __init__(self, name: str, count: int, **widths: int) -> None:
+        starts = [0, *accumulate(widths.values())]
+        self._columns = dict(zip(widths, map(range, starts, starts[1:]), strict=True))
+        self._rows = Rows(name, count, starts[-1])
+
+    def read(self, index: Scalar, field: str) -> Array:
+        return self._rows.read(index, self._columns[field])
+
+    def write(self, index: Scalar, **fields: Any) -> None:
+        """A field may be given fewer values than it has room for."""
+        for field, values in fields.items():
+            values = array(values).ravel()
+            self._rows.write(index, self._columns[field][: len(values)], values)
+
+
+class LaneTable:
+    """A matrix of traced values and constants, whose rows may be read by a traced index.
+
+    The columns that hold a traced value are stored in the port, where the table is made.
+    """
+
+    def __init__(self, name: str, values: Any, stored: bool = True) -> None:
+        self._values = values = array(values)
+        self._traced = np.vectorize(is_traced, otypes=[bool])(values).any(axis=0)
+        self._constants = Table(np.where(self._traced, 0.0, values).astype(float))
+        if stored:
+            self._rows = Rows(name, len(values), int(self._traced.sum()))
+            for index, row in enumerate(values[:, self._traced]):
+                self._rows[index] = row
+
+    def __getitem__(self, index: Scalar) -> Array:
+        if not is_traced(index):
+            return self._values[index]
+        row = self._constants[index]
+        row[self._traced] = self._rows[index]
+        return row

@@ -79,7 +79,8 @@ class BoundKernel:
     """A kernel with its arrays."""
 
     def __init__(self, kernel: "Kernel", arrays: list[NDArray[Any]]) -> None:
-        self._kept = kernel, arrays
+        self.kept: list[object] = [kernel, arrays]
+        """What its code refers to."""
         self._table = np.array([array.ctypes.data for array in arrays], np.int64)
         self.call = kernel.address, self._table.ctypes.data, 0
         """As `calling.call` takes it."""
@@ -114,6 +115,7 @@ class Kernel:
         self.rows_read: dict[str, list[int]]
         self.dtypes: dict[str, str]
         self.rows, self.dtypes, self.rows_read = json.loads(header)
+        self._ports = list(self.rows)
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol("kernel")
         self._library = builder.link(_linker(), f"kernel_{next(_library_numbers)}")
         self.address: int = self._library["kernel"]
@@ -123,7 +125,7 @@ class Kernel:
             array = arrays[name]
             assert array.dtype == self.dtypes[name] and array.flags.c_contiguous, name
             assert array.size >= rows * self.vector.lanes, name
-        return BoundKernel(self, [arrays[name] for name in self.rows])
+        return BoundKernel(self, [arrays[name] for name in self._ports])
 
 
 def allocate(kernels: Iterable[Kernel], vector: Vector) -> dict[str, NDArray[Any]]:

@@ -4,17 +4,12 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from es_mpi.physics.kinematics import Pose
 from es_mpi.physics.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, PLANE, SPHERE
 from es_mpi.physics.spatial import IDENTITY, TINY, choose, cross, normalized
-from es_mpi.simd.flow import Array, array, repeat, variable
+from es_mpi.simd.flow import Array, array
 from es_mpi.simd.functions import clip, maximum, sqrt, where
-from es_mpi.simd.program import Scalar, current, is_zero
-
-NEARLY_PARALLEL = 0.99
-"""A cosine."""
+from es_mpi.simd.program import Scalar, is_zero
 
 
 class Shape(NamedTuple):
@@ -26,8 +21,8 @@ class Shape(NamedTuple):
 class Capsule(NamedTuple):
     centre: Array
     axis: Array
-    half_length: float
-    radius: float
+    half_length: Scalar
+    radius: Scalar
 
 
 class Touch(NamedTuple):
@@ -35,7 +30,7 @@ class Touch(NamedTuple):
     locate: Callable[[], tuple[Array, Array]]
     """The point between the surfaces, and the frame's rows: normal, then tangents. Needed only on contact."""
     is_unsure: Scalar = False
-    """Where MuJoCo may find other contacts than this one."""
+    """Where MuJoCo may find other contacts than this one, and so is asked."""
 
 
 def as_capsule(shape: Shape) -> Capsule:
@@ -44,10 +39,20 @@ def as_capsule(shape: Shape) -> Capsule:
     return Capsule(shape.pose.position, shape.pose.rotation[:, 2], half_length, shape.size[0])
 
 
-def contact_frame(normal: Array) -> Array:
+def contact_frame(normal: Array, along: Array | None = None) -> Array:
+    """`along` turns the tangents, on which a friction pyramid stands, unless it lies along the normal."""
     guess = choose(abs(normal[1]) < 0.5, IDENTITY[1], IDENTITY[2])
     tangent = guess - normal * (normal @ guess)
     tangent = tangent * (1 / sqrt(tangent @ tangent))
+    if along is not None:
+        tangents = array([tangent, cross(normal, tangent)])
+        parts = tangents @ along
+        if any(map(is_zero, parts)):  # in a planar model
+            tangent = tangents[int(is_zero(parts[0]) and not is_zero(parts[1]))] * where(
+                parts.sum() < 0, -1.0, 1.0
+            )
+        else:
+            tangent = normalized(parts)[0] @ tangents
     return array([normal, tangent, cross(normal, tangent)])
 
 
@@ -72,11 +77,15 @@ def _capsules(first: Shape, second: Shape) -> list[Touch]:
     distance = length - (a.radius + b.radius)
 
     def locate() -> tuple[Array, Array]:
-        # Where the axes cross, any direction across the first is as good as another.
-        normal = choose(length < TINY, first.pose.rotation[:, 0], between * (1 / maximum(length, TINY)))
+        normal = between * (1 / maximum(length, TINY))
         return start + normal * (a.radius + distance * 0.5), contact_frame(normal)
 
-    return [Touch(distance, locate)]
+    # Axes that cross leave the normal to rounding, and parallel ones touch in two points.
+    is_unsure = length < 1e-3 * (a.radius + b.radius)
+    if first.kind == CAPSULE:
+        across, lengths = cross(a.axis, b.axis), a.half_length * b.half_length
+        is_unsure = is_unsure | (across @ across < maximum(1e-13 / (lengths * lengths), 1e-4))
+    return [Touch(distance, locate, is_unsure)]
 
 
 def _nearest_inside(solid: Shape, point: Array) -> Array:
@@ -88,43 +97,24 @@ def _nearest_inside(solid: Shape, point: Array) -> Array:
     return array([*point[:2] * shrink, _within(point[2], half_length)])
 
 
-def _capsule_solid(first: Shape, solid: Shape) -> list[Touch]:
-    """The distance to a convex solid is convex along the capsule's segment, so bisection finds its least."""
-    capsule, (origin, rotation) = as_capsule(first), solid.pose
-    point, axis = (capsule.centre - origin) @ rotation, capsule.axis @ rotation
-    if first.kind == CAPSULE:
-        along, stride = variable(0.0), variable(capsule.half_length / 2)
-        with repeat(np.finfo(current().dtype).nmant):
-            trial = point + axis * along.get()
-            along.add(where((trial - _nearest_inside(solid, trial)) @ axis > 0, -stride.get(), stride.get()))
-            stride.set(stride.get() * 0.5)
-        point = point + axis * along.get()
+def _sphere_solid(sphere: Shape, solid: Shape) -> list[Touch]:
+    radius, (origin, rotation) = sphere.size[0], solid.pose
+    point = (sphere.pose.position - origin) @ rotation
     between = _nearest_inside(solid, point) - point
     length = sqrt(between @ between)
-    direction, distance = between * (1 / maximum(length, TINY)), length - capsule.radius
 
     def locate() -> tuple[Array, Array]:
-        position = point + direction * (capsule.radius + distance * 0.5)
-        return origin + rotation @ position, contact_frame(rotation @ direction)
+        normal = rotation @ (between * (1 / maximum(length, TINY)))
+        return sphere.pose.position + normal * ((radius + length) * 0.5), contact_frame(normal)
 
-    # A capsule that lies on a cylinder's end, or along its side, touches in two points.
-    lies_flat = (abs(direction[2]) > NEARLY_PARALLEL) | (abs(axis[2]) > NEARLY_PARALLEL)
-    return [Touch(distance, locate, (length < 0.01 * capsule.radius) | lies_flat & (first.kind == CAPSULE))]
+    return [Touch(length - radius, locate, length < 0.01 * radius)]
 
 
-def _above(plane: Shape, point: Array, radius: float = 0.0, along: Array | None = None) -> Touch:
-    """Of a ball about that point. `along` turns the tangents, on which a friction pyramid stands."""
+def _above(plane: Shape, point: Array, radius: Scalar = 0.0, along: Array | None = None) -> Touch:
+    """Of a ball about that point."""
     normal = plane.pose.rotation[:, 2]
     distance = normal @ point - (normal @ plane.pose.position + radius)
-
-    def locate() -> tuple[Array, Array]:
-        frame = contact_frame(normal)
-        if along is not None and not any(map(is_zero, frame[1:] @ along)):
-            tangent = normalized(frame[1:] @ along)[0] @ frame[1:]
-            frame = array([normal, tangent, cross(normal, tangent)])
-        return point - normal * (radius + distance * 0.5), frame
-
-    return Touch(distance, locate)
+    return Touch(distance, lambda: (point - normal * (radius + distance * 0.5), contact_frame(normal, along)))
 
 
 def _plane_sphere(plane: Shape, sphere: Shape) -> list[Touch]:
@@ -175,7 +165,6 @@ COLLIDERS: dict[tuple[int, int], Callable[[Shape, Shape], list[Touch]]] = {
     (SPHERE, SPHERE): _capsules,
     (SPHERE, CAPSULE): _capsules,
     (CAPSULE, CAPSULE): _capsules,
-    (SPHERE, CYLINDER): _capsule_solid,
-    (SPHERE, BOX): _capsule_solid,
-    (CAPSULE, CYLINDER): _capsule_solid,
+    (SPHERE, CYLINDER): _sphere_solid,
+    (SPHERE, BOX): _sphere_solid,
 }

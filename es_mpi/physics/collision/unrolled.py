@@ -1,0 +1,90 @@
+"""The contacts of a simple robot with the ground, each with code and a Jacobian of its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from es_mpi.physics.collision.bounds import capsules_near, placed, plane_near
+from es_mpi.physics.collision.geoms import bound_in_carrier
+from es_mpi.physics.collision.scene import Scene
+from es_mpi.physics.collision.shapes import COLLIDERS, Shape, Touch
+from es_mpi.physics.constraints import Constraint, Group, softness
+from es_mpi.physics.contact_list import Contact, unit_wrenches
+from es_mpi.physics.kinematics import Kinematics
+from es_mpi.physics.laws import contact_law
+from es_mpi.physics.model import PLANE
+from es_mpi.physics.spatial import wrench_at
+from es_mpi.simd.flow import Array, any_lane, array, when
+from es_mpi.simd.program import Scalar
+
+
+@dataclass(kw_only=True)
+class GroundContact(Constraint):
+    contact: Contact
+
+
+def _constraint(
+    scene: Scene, kinematics: Kinematics, pair: int, touch: Touch, present: Scalar, origin: Array
+) -> GroundContact:
+    model, pairs, (point, frame) = scene.model, scene.pairs, touch.locate()
+    first, second = bodies = model.geom_bodyid[pairs.geoms[pair]].tolist()
+    wrenches = [
+        array(
+            [
+                wrench_at(kinematics.origin[body] - origin - point, row)
+                for row in unit_wrenches(frame * sign, 6)
+            ]
+        )
+        for body, sign in zip(bodies, (-1.0, 1.0), strict=True)
+    ]
+    velocity = wrenches[0] @ kinematics.velocity[first] + wrenches[1] @ kinematics.velocity[second]
+    contact, dimension = (
+        Contact(pair, present, touch.distance, point, origin, frame, velocity),
+        pairs.dimension[pair],
+    )
+    wrenches = [each[:dimension] for each in wrenches]
+    dofs = sorted(set(model.chain[first]) ^ set(model.chain[second]))
+    jacobian = array([wrenches[dof in model.chain[second]] @ kinematics.axis[dof] for dof in dofs]).T
+    violation = touch.distance - float(pairs.margin[pair])
+    soft = softness(violation, scene.compliance[pair], scene.weight(pair))
+    reference = soft.reference(
+        velocity[:dimension], present & (violation < 0) if pairs.gap[pair] else present
+    )
+    law = contact_law(model.source, soft.stiffness, scene.friction(pair)[: dimension - 1])
+    return GroundContact(
+        dofs, jacobian, reference, law, tuple(zip(bodies, wrenches, strict=True)), contact=contact
+    )
+
+
+def group_near(scene: Scene, kinematics: Kinematics, group: range) -> tuple[Scalar, Array]:
+    """Whether its bounds meet, with the origin of a moving side."""
+    sides, reach = scene.sides(group), float(scene.reach[group].max())
+    bodies = [scene.carrier[side[0]] for side in sides]
+    origin = kinematics.origin[max(bodies)]
+    a, b = (
+        placed(
+            bound_in_carrier(scene.model, kinematics.state, np.array(side)),
+            kinematics.pose_about(body, origin),
+        )
+        for side, body in zip(sides, bodies, strict=True)
+    )
+    return (plane_near if scene.types[group.start, 0] == PLANE else capsules_near)(a, b, reach), origin
+
+
+def ground_contacts(scene: Scene, kinematics: Kinematics, busy: Scalar) -> list[Group]:
+    model, groups = scene.model, []
+    for pairs in scene.unrolled:
+        near, origin = group_near(scene, kinematics, pairs)
+        groups.append(group := Group(any_lane(near := near & busy)))
+        with when(group.flag, rare=True):
+            for pair in pairs:
+                plane, shape = (
+                    Shape(model.geom_type[geom], model.geom_size[geom], kinematics.geom_pose(geom, origin))
+                    for geom in scene.pairs.geoms[pair]
+                )
+                for touch in COLLIDERS[PLANE, shape.kind](plane, shape):
+                    present = (touch.distance < float(scene.reach[pair])) & near
+                    with when(flag := any_lane(present), rare=True):
+                        constraint = _constraint(scene, kinematics, pair, touch, present, origin)
+                    group.members.append(Group(flag, [constraint], present))
+    return groups
