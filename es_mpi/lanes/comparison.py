@@ -60,7 +60,9 @@ def _disagreements(stages: Stages) -> Iterator[str]:
             kernels["finish"]()
             ours = ports["observation"][:, 0], *ports["totals"][[totals.RETURN, totals.TERMINATED], 0]
             theirs = {"observation": np.ravel(observation), "reward": reward, "termination": terminated}
-            yield from (name for name, value in zip(theirs, ours, strict=True) if _differs(value, theirs[name]))
+            yield from (
+                name for name, value in zip(theirs, ours, strict=True) if _differs(value, theirs[name])
+            )
 
 
 def compare(stages: Stages) -> None:

@@ -1,4 +1,4 @@
-"""The `compiled` engine: a task's rules as machine code around MuJoCo's own step, with no Python in a step."""
+"""The `compiled` engine: a task's rules as machine code, around MuJoCo's own step."""
 
 import ctypes
 import math
@@ -60,7 +60,10 @@ def _physics_calls(env: Any, frame_skip: int, needs_forces: bool) -> list[tuple[
     """Gymnasium computes the contact forces after every step, and few tasks read them."""
     if (path := simulator.library()) is None:
         raise Unsupported("MuJoCo's shared library is not beside its Python package")
-    library, names = ctypes.CDLL(str(path)), ["mj_step"] * frame_skip + ["mj_rnePostConstraint"] * needs_forces
+    library, names = (
+        ctypes.CDLL(str(path)),
+        ["mj_step"] * frame_skip + ["mj_rnePostConstraint"] * needs_forces,
+    )
     addresses = [ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0 for name in names]
     return [(address, env.model._address, env.data._address) for address in addresses]
 
@@ -71,7 +74,9 @@ class _Compiled(GymnasiumProblem):
     def __init__(self, plain: GymnasiumProblem, lane: OneLane) -> None:
         super().__init__(plain.env, plain.architecture, plain.step_limit, trial=plain.trial)
         self._lane, self._task = lane, lane.task
-        self._policy = policy = Policy(self.architecture, np.zeros(self.dim), from_moments(moments.empty(self.normalized)))
+        self._policy = policy = Policy(
+            self.architecture, np.zeros(self.dim), from_moments(moments.empty(self.normalized))
+        )
         *_, observation, action = policy.arguments
         self._bound = Bound(lane, {"action": action, "observation": observation})
         self._calls = cache(self._calls_for)
@@ -84,7 +89,9 @@ class _Compiled(GymnasiumProblem):
         physics = _physics_calls(self._task.env, frame_skip, needs_forces) if self._task.model else []
         return np.array([kernels["prepare"].call, *physics, kernels["finish"].call], np.int64)
 
-    def _run_steps(self, policy: Policy, observation_stats: Floats | None, limit: int) -> tuple[float, int, bool]:
+    def _run_steps(
+        self, policy: Policy, observation_stats: Floats | None, limit: int
+    ) -> tuple[float, int, bool]:
         totals, stats = self._bound.totals, _UNOBSERVED if observation_stats is None else observation_stats
         calls, steps, ending = self._calls(getattr(self._task.env, "frame_skip", 1)), 0, RUNNING
         while ending == RUNNING and steps < limit:
@@ -118,7 +125,10 @@ class CompiledBuiltIn(_Compiled):
 def probe(problem: GymnasiumProblem) -> tuple[float, bytes]:
     """The return of a short episode of a random policy; and its length, with all that it saw."""
     params = 0.1 * seeds.generator(0, seeds.Stream.PROBE).standard_normal(problem.dim)
-    stats, normalizer = moments.empty(problem.architecture.inputs), from_moments(moments.empty(problem.normalized))
+    stats, normalizer = (
+        moments.empty(problem.architecture.inputs),
+        from_moments(moments.empty(problem.normalized)),
+    )
     try:
         episode = problem.rollout(params, normalizer, 0, stats, PROBE_STEPS)
     except (TypeError, ValueError, KeyError, IndexError) as error:

@@ -115,7 +115,9 @@ class LaneProblem(Problem):
             observed_stats = stats[row] if row >= 0 else None
             result = self._fall_back(batch, slot, int(distinct[start]), observed_stats, limit)
             episode_totals[episode, [totals.RETURN, totals.STEPS, totals.FAILED]] = result
-            episode_totals[episode, totals.TERMS :] = [self._terms.get(x, 0.0) for x in self.stages.term_names]
+            episode_totals[episode, totals.TERMS :] = [
+                self._terms.get(x, 0.0) for x in self.stages.term_names
+            ]
 
         for row, each in zip(stats_row[observed].tolist(), stats, strict=True):
             batch.observation_stats[row] = moments.merge(batch.observation_stats[row], each[None])

@@ -23,7 +23,9 @@ class OneLane:
         self.term_names: list[str] = []
         self._vector = Vector(np.dtype(np.float64), 1, exact=not task.needs_float64)
         bodies = {"prepare": self._prepare, "finish": self._finish}
-        bodies |= {"begin": lambda: task.begin(True, None), "observe": self._observe} if task.needs_float64 else {}
+        bodies |= (
+            {"begin": lambda: task.begin(True, None), "observe": self._observe} if task.needs_float64 else {}
+        )
         task.get_ready()
         self.kernels = {name: Kernel(body, self._vector) for name, body in bodies.items()}
 
@@ -43,10 +45,17 @@ class OneLane:
         outcome = self.task.finish(port("action", self._actions).get(), True, None)
         port("observation", self._observations).set(outcome.observation)
         self.term_names, totals = list(outcome.terms), port("totals", TERMS + len(outcome.terms))
-        for row, gain in {STEPS: 1.0, **dict(enumerate([outcome.reward, *outcome.terms.values()], RETURN))}.items():
+        for row, gain in {
+            STEPS: 1.0,
+            **dict(enumerate([outcome.reward, *outcome.terms.values()], RETURN)),
+        }.items():
             totals[row].add(gain)
         truncated = totals[STEPS].get() >= outcome.limit
-        for row, value in {TERMINATED: outcome.terminated, TRUNCATED: truncated, RAISES: outcome.raises}.items():
+        for row, value in {
+            TERMINATED: outcome.terminated,
+            TRUNCATED: truncated,
+            RAISES: outcome.raises,
+        }.items():
             totals[row].set(value)
         return truncated | outcome.terminated | outcome.raises
 

@@ -41,7 +41,9 @@ class Stages:
         elif obstacles:
             raise Unsupported(*obstacles)
         kernels["act"] = self._policy_kernel()
-        self.ports: dict[str, NDArray[Any]] = {"moments": vector.zeros(0)} | allocate(kernels.values(), vector)
+        self.ports: dict[str, NDArray[Any]] = {"moments": vector.zeros(0)} | allocate(
+            kernels.values(), vector
+        )
         self.ports["start"] = self._rules.zeros(task.start_size)
         self._lay_out_the_model()
         self.kernels = {name: kernel.bind(self.ports) for name, kernel in kernels.items()}
@@ -71,9 +73,19 @@ class Stages:
 
     def _policy_kernel(self) -> Kernel:
         network = self.architecture
-        shape = network.kind, network.activation, network.inputs, network.normalized, network.network.layout.tolist()
+        shape = (
+            network.kind,
+            network.activation,
+            network.inputs,
+            network.normalized,
+            network.network.layout.tolist(),
+        )
         key = source_digest(Path(__file__).parent, Path(traced.__file__).parent)
-        return Kernel(self._act, self.vector, key + repr((shape, self._rules)).encode() + network.actions.table.tobytes())
+        return Kernel(
+            self._act,
+            self.vector,
+            key + repr((shape, self._rules)).encode() + network.actions.table.tobytes(),
+        )
 
     def _act(self) -> None:
         architecture, totals, moving = self.architecture, self._totals(), self._is_set("moving")
@@ -115,7 +127,10 @@ class Stages:
         self.term_names, totals = list(outcome.terms), self._totals(len(outcome.terms))
         for row, term in enumerate(outcome.terms.values(), start=rows.TERMS):
             totals[row].add(where(moving, term, 0.0))
-        before, earned = totals[rows.RETURN].get(), where(moving, outcome.reward, 0.0) + totals[rows.LOST].get()
+        before, earned = (
+            totals[rows.RETURN].get(),
+            where(moving, outcome.reward, 0.0) + totals[rows.LOST].get(),
+        )
         totals[rows.RETURN].add(earned)
         totals[rows.LOST].set(earned - (totals[rows.RETURN].get() - before))  # Kahan
         totals[rows.STEPS].add(moving)
@@ -125,7 +140,12 @@ class Stages:
         terminated = moving & outcome.terminated
         is_cut_off = totals[rows.STEPS].get() >= minimum(totals[rows.LIMIT].get(), outcome.limit)
         done = busy & (failed | terminated | is_cut_off | outcome.raises)
-        for row, value in {rows.FAILED: failed, rows.TERMINATED: terminated, rows.RAISES: outcome.raises, rows.DONE: done}.items():
+        for row, value in {
+            rows.FAILED: failed,
+            rows.TERMINATED: terminated,
+            rows.RAISES: outcome.raises,
+            rows.DONE: done,
+        }.items():
             totals[row].set(value)
         self._port("moving").set(busy)
         return done

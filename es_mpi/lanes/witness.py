@@ -11,9 +11,9 @@ import gymnasium
 import mujoco
 import numpy as np
 
-from es_mpi.envs.own import set_training_steps
 from es_mpi.core import Floats, RunError, seeds
 from es_mpi.envs.environments import Env
+from es_mpi.envs.own import set_training_steps
 from es_mpi.lanes import one_lane
 from es_mpi.lanes.one_lane import Bound, OneLane
 from es_mpi.tasks import mujoco_task
@@ -22,11 +22,11 @@ from es_mpi.tasks.task import Unsupported
 from es_mpi.tasks.tracing.methods import explained
 
 TOLERANCE = 2e-6
-"""A little above the rounding of float32, in which a task may compute. Absolute below 1, relative above."""
+"""A little above the rounding of float32, in which a task may compute. Relative above 1."""
 WILD = 1e4
 """At speeds beyond this the simulation is blowing up, and sums lose their digits."""
 TRIAL_WORK, MOST_TRIAL_STEPS, FEWEST_TRIAL_STEPS = 100_000, 2000, 200
-"""The work is steps × time steps × degrees of freedom. No clock decides it, since all ranks must agree."""
+"""Work is time steps × degrees of freedom. No clock decides it, since ranks must agree."""
 _VIGOUR = (0.3, 3.0, 0.0, 1.0)
 
 
@@ -34,7 +34,7 @@ class Mismatch(RunError):
     def __init__(self, finding: str) -> None:
         self.finding = finding
         super().__init__(
-            f"{finding}. The run has stopped, since it may have trained on another task than yours. To go on, "
+            f"{finding}. The run has stopped: it may have trained on another task than yours. To go on, "
             "start a new run with problem.engine=gymnasium, and this one as its warm_start"
         )
 
@@ -47,12 +47,17 @@ class Witness(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         assert isinstance(lane.task, OwnTask)
         self._task, self._term_names, live = lane.task, lane.term_names, lane.task.live_arrays()
-        fields = sorted({x[5:] for each in lane.task.methods.assigned.values() for x in each if x.startswith("data.")})
+        fields = sorted(
+            {x[5:] for each in lane.task.methods.assigned.values() for x in each if x.startswith("data.")}
+        )
         self._written = {name: (live[name], live[name].copy()) for name in fields}
         """The fields that the rules write: MuJoCo's array, and the compiled rules' own."""
         self._bound = Bound(lane, {name: ours for name, (_, ours) in self._written.items()})
-        self._observation, self._action = (self._bound.ports[name][:, 0] for name in ("observation", "action"))
-        self._is_following, self._seed = False, None
+        self._observation, self._action = (
+            self._bound.ports[name][:, 0] for name in ("observation", "action")
+        )
+        self._is_following = False
+        self._seed: int | None = None
         self.raised = False
         """Whether the rules have ever expected an error that Python did not raise."""
 
@@ -77,7 +82,9 @@ class Witness(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._follow("finish")
         observation, reward, terminated, truncated, terms = step = mujoco_task.after_physics(env, action)
         theirs = [terminated, truncated, 0.0, reward, *(terms.get(name, 0.0) for name in self._term_names)]
-        self._compare({"": (totals[1:], np.array(theirs)), "the observation": (self._observation, observation)})
+        self._compare(
+            {"": (totals[1:], np.array(theirs)), "the observation": (self._observation, observation)}
+        )
         return step
 
     def _follow(self, kernel: str) -> None:
@@ -105,7 +112,9 @@ class Witness(gymnasium.Wrapper[Any, Any, Any, Any]):
     def _name_the_difference(self, name: str, ours: Floats, theirs: Floats) -> None:
         where = f"at step {self._task.env._es_mpi.steps:,} of the episode with seed {self._seed}"
         if ours.shape != theirs.shape:
-            raise Mismatch(f"{where}, {name} has {len(theirs)} entries in Python and {len(ours)} when compiled")
+            raise Mismatch(
+                f"{where}, {name} has {len(theirs)} entries in Python and {len(ours)} when compiled"
+            )
         differing = np.flatnonzero(~np.isclose(ours, theirs, TOLERANCE, TOLERANCE, equal_nan=True))
         if len(differing):
             k = differing[0] if name else differing[-1]  # a term says more than the sum
@@ -114,6 +123,7 @@ class Witness(gymnasium.Wrapper[Any, Any, Any, Any]):
             what = f"entry {k} of {name}" if name else totals[k]
             raise Mismatch(f"{where}, {what} is {theirs[k]:.7g} in Python and {ours[k]:.7g} when compiled")
 
+    @np.errstate(all="ignore")
     def try_out(self) -> None:
         """Raises `Unsupported` unless they agree: in whole episodes of calm and of wild actions, for a while
         after each has ended, and in states far from any that these reach."""

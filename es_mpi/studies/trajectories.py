@@ -102,8 +102,7 @@ def _in_lanes(
         np.zeros((count, horizon + 1)),
     )
     status, kept = driver.STARTING, (ports["observation"], np.ascontiguousarray(jitter), observations, earned)
-    while (status := _drive(problem.lanes, queue, status, *kept)) != driver.FINISHED:
-        problem.stepper.take_over()
+    _drive(problem.lanes, queue, status, *kept)
     lengths = np.where(totals[:, FAILED], 0, totals[:, STEPS]).astype(np.int64)  # a blow-up teaches nothing
     earned[np.arange(count), lengths] = totals[:, RETURN]
     return lengths, np.where(np.arange(horizon) < lengths[:, None], np.diff(earned), 0.0), observations

@@ -17,7 +17,17 @@ from es_mpi.simd.flow import Array
 from es_mpi.simd.functions import integer
 from es_mpi.simd.program import CannotTrace, Scalar
 from es_mpi.tasks.task import write
-from es_mpi.tasks.tracing.forms import ARRAY, PYTHON, Fixed, Form, Numbers, Variable, form_of, is_whole, state_port
+from es_mpi.tasks.tracing.forms import (
+    ARRAY,
+    PYTHON,
+    Fixed,
+    Form,
+    Numbers,
+    Variable,
+    form_of,
+    is_whole,
+    state_port,
+)
 from es_mpi.tasks.tracing.methods import Methods
 from es_mpi.tasks.tracing.objects import Branch, Objects, Place
 from es_mpi.tasks.tracing.views import Memory
@@ -57,7 +67,9 @@ class Survey:
             if is_start:
                 self._at_starts.setdefault(path, []).append(form)
         arrays = [(path, x) for path, x in leaves.items() if type(x) is np.ndarray and x.size]
-        spans = sorted((*np.lib.array_utils.byte_bounds(x), path) for path, x in arrays if not self._memory.locate(x))
+        spans = sorted(
+            (*np.lib.array_utils.byte_bounds(x), path) for path, x in arrays if not self._memory.locate(x)
+        )
         reach, holder = 0, ""
         for first, end, path in spans:
             self.aliased |= {path, holder} if first < reach else set()
@@ -73,7 +85,9 @@ class Survey:
             if 0 < len(starts) < self._starts:
                 outer = max((each for each in self._seen if _is_inside(path, each)), key=len, default=path)
                 closed[outer] = f"initialize sets {path} in some episodes only"
-            elif len(seen) > 1 or not (starts or isinstance(getattr(next(iter(forms)), "value", None), Branch)):
+            elif len(seen) > 1 or not (
+                starts or isinstance(getattr(next(iter(forms)), "value", None), Branch)
+            ):
                 try:
                     list(map(Variable(path).tag, forms))
                     found[path] = list(dict.fromkeys(starts or sorted(forms, key=repr)[:1]))
@@ -93,7 +107,9 @@ def _spoiled(form: Form, leaf: Any, sign: int) -> Any:
     return values if form.holder is ARRAY else values.item() if form.holder is PYTHON else values[()]
 
 
-def leftovers(objects: Objects, methods: Methods, memory: Memory, start: Callable[[], Snapshot]) -> Iterator[tuple[str, bool]]:
+def leftovers(
+    objects: Objects, methods: Methods, memory: Memory, start: Callable[[], Snapshot]
+) -> Iterator[tuple[str, bool]]:
     """The variables that steps change and a start does not set anew, each with whether `initialize` itself
     is swayed by it. `start` begins one and the same episode, and says what else that gave."""
     changed = sorted(set().union(*methods.assigned.values()) & methods.variables.keys())
@@ -101,9 +117,17 @@ def leftovers(objects: Objects, methods: Methods, memory: Memory, start: Callabl
     def after(paths: list[str], turn: int) -> tuple[Snapshot, Snapshot]:
         def replace(path: str, leaf: Any) -> Any:
             if path not in paths:
-                return leaf.copy() if path in changed and isinstance(form_of(leaf, memory), Numbers) and type(leaf) is np.ndarray else leaf
+                return (
+                    leaf.copy()
+                    if path in changed
+                    and isinstance(form_of(leaf, memory), Numbers)
+                    and type(leaf) is np.ndarray
+                    else leaf
+                )
             forms = methods.variables[path].forms
-            forms = [form for form in forms if form == form_of(leaf, memory) and isinstance(form, Numbers)] or forms
+            forms = [
+                form for form in forms if form == form_of(leaf, memory) and isinstance(form, Numbers)
+            ] or forms
             return _spoiled(forms[turn % len(forms)], leaf, (-1) ** turn)
 
         with objects.swapped(replace):
@@ -141,7 +165,9 @@ class AttributeStarts:
             tags, firsts = sorted(methods.start_tags(path)), dict[str, int]()
             sizes = {variable.tag_port: 1}
             for form in (form for k in tags if isinstance(form := variable.forms[k], Numbers)):
-                sizes[variable.port_of(form)] = max(math.prod(form.shape), sizes.get(variable.port_of(form), 0))
+                sizes[variable.port_of(form)] = max(
+                    math.prod(form.shape), sizes.get(variable.port_of(form), 0)
+                )
             for name, size in sizes.items():
                 firsts[name] = len(blank)
                 blank += [0.0] * size * (2 if name.endswith(":whole") else 1)
@@ -149,7 +175,11 @@ class AttributeStarts:
             blank[firsts[variable.tag_port]] = tags[0]
             if path not in unset:
                 self._places[path] = {
-                    form: (k, firsts[variable.tag_port], firsts[variable.port_of(form)] if isinstance(form, Numbers) else 0)
+                    form: (
+                        k,
+                        firsts[variable.tag_port],
+                        firsts[variable.port_of(form)] if isinstance(form, Numbers) else 0,
+                    )
                     for k in tags
                     for form in [variable.forms[k]]
                 }
@@ -161,23 +191,33 @@ class AttributeStarts:
         self._inert, self._inert_values = [(_live(x.owner), x.name) for x in inert], [x.value for x in inert]
         self._attributes = len(roots[0].owner)
         self._own = roots[0].owner
-        self._usual, self._usual_active = (self._constants(x) for x in (objects.leaves(), self._active_leaves()))
+        self._usual, self._usual_active = (
+            self._constants(x) for x in (objects.leaves(), self._active_leaves())
+        )
 
     def _can_change(self, root: Place) -> bool:
         """Without its place being assigned anew."""
-        return any(
-            path in self._places
-            or (isinstance(leaf, Branch) and leaf.can_change)
-            or isinstance(leaf, set)
-            or (isinstance(leaf, np.ndarray) and not self._memory.locate(leaf))
-            for path, leaf in self._objects.leaves([root]).items()
-        ) or root.path == "self._np_random"
+        return (
+            any(
+                path in self._places
+                or (isinstance(leaf, Branch) and leaf.can_change)
+                or isinstance(leaf, set)
+                or (isinstance(leaf, np.ndarray) and not self._memory.locate(leaf))
+                for path, leaf in self._objects.leaves([root]).items()
+            )
+            or root.path == "self._np_random"
+        )
 
     def _active_leaves(self) -> dict[str, Any]:
-        return self._objects.leaves(Place(path, None, "", owner.get(name)) for path, owner, name in self._active)
+        return self._objects.leaves(
+            Place(path, None, "", owner.get(name)) for path, owner, name in self._active
+        )
 
     def _constants(self, leaves: dict[str, Any]) -> Snapshot:
-        return snapshot({x: leaf for x, leaf in leaves.items() if x not in self._places and x not in self._ignored}, self._memory)
+        return snapshot(
+            {x: leaf for x, leaf in leaves.items() if x not in self._places and x not in self._ignored},
+            self._memory,
+        )
 
     def row(self) -> Floats | None:
         """Of the episode that has just begun, unless it is unusual."""
@@ -203,7 +243,9 @@ class AttributeStarts:
         entries = iter(row)
         for name, size in self._ports:
             if name.endswith(":whole"):
-                values = [(integer(next(entries)) & 2**32 - 1) + integer(next(entries)) * 2**32 for _ in range(size)]
+                values = [
+                    (integer(next(entries)) & 2**32 - 1) + integer(next(entries)) * 2**32 for _ in range(size)
+                ]
             else:
                 values = [integer(x) if is_whole(name) else x for x in itertools.islice(entries, size)]
             write(state_port(name, size), values, fresh)

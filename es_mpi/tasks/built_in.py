@@ -21,8 +21,8 @@ from es_mpi.tasks.tracing.views import data_port
 
 _SUMMED_IN_PAIRS = ("Ant", "Humanoid")
 _UNLOGGED = ("reward_alive",)
-FEWEST_ITERATIONS = 50
-"""Humanoid's. With fewer, Gymnasium's solver may stop well short of where the lanes' does."""
+FEWEST_ITERATIONS = 20
+"""Pusher's. With fewer, Gymnasium's solver may stop well short of where the lanes' does."""
 
 
 class _Draws:
@@ -49,10 +49,14 @@ def _restating(env: Any, kind: type[MujocoTask]) -> MujocoTask:
     task: Any = object.__new__(kind)
     settings = [name for name in dir(kind) if name not in dir(MujocoTask) and name != "xml_file"]
     try:
-        vars(task).update({x: getattr(env, f"_{x}") for x in settings if not inspect.isfunction(getattr(kind, x))})
+        vars(task).update(
+            {x: getattr(env, f"_{x}") for x in settings if not inspect.isfunction(getattr(kind, x))}
+        )
     except AttributeError as error:
         raise Unsupported(f"the task is not as we know it: {error}") from error
-    vars(task).update({name: getattr(env, name) for name in ("model", "data", "frame_skip", "init_qpos", "init_qvel")})
+    vars(task).update(
+        {name: getattr(env, name) for name in ("model", "data", "frame_skip", "init_qpos", "init_qvel")}
+    )
     task.before, task.max_episode_steps = 0.0, math.inf
     return task
 
@@ -61,7 +65,9 @@ class BuiltIn(Robot):
     def __init__(self, env: Any, kind: type[MujocoTask]) -> None:
         super().__init__(env, _restating(env, kind))
         starts = {"self.before": [form_of(0.0, self.memory)]}
-        self.methods = Methods(objects_of(self.task), self.memory, {}, starts, FOLLOWS | {"initialize": (START,)})
+        self.methods = Methods(
+            objects_of(self.task), self.memory, {}, starts, FOLLOWS | {"initialize": (START,)}
+        )
         self.methods.settle(self.bodies() | {"initialize": self._initialize})
 
     def obstacles(self) -> list[str]:

@@ -31,7 +31,9 @@ class ClassicTask(Task):
 
     def begin(self, fresh: Scalar, precision: Any) -> None:
         low, high = array(self.bounds).T
-        write(port("state", self.start_size), low + (high - low) * port("start", self.start_size).get(), fresh)
+        write(
+            port("state", self.start_size), low + (high - low) * port("start", self.start_size).get(), fresh
+        )
 
     def prepare(self, action: Array, moving: Scalar, precision: Any) -> None:
         pass

@@ -29,7 +29,9 @@ class Saved:
     def __init__(self, arrays: Iterable[NDArray[Any]], others: Iterable[NDArray[Any]] = ()) -> None:
         """The `others` lie between them, and are left out."""
         bounds, joins = list[list[int]](), False
-        places = [(x.ctypes.data, x.nbytes, is_ours) for each, is_ours in ((arrays, 1), (others, 0)) for x in each]
+        places = [
+            (x.ctypes.data, x.nbytes, is_ours) for each, is_ours in ((arrays, 1), (others, 0)) for x in each
+        ]
         for start, size, is_ours in sorted(place for place in places if place[1]):
             if is_ours and joins and start - bounds[-1][1] < _PADDING:
                 bounds[-1][1] = start + size

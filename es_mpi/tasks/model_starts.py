@@ -15,7 +15,7 @@ from es_mpi.core import Floats
 from es_mpi.physics import support
 from es_mpi.tasks.model_memory import ASSETS, TERRAIN, ModelMemory
 
-_NO_EFFECT = support.any_of([*support.NO_EFFECT, "bvh_*"])
+_NO_EFFECT = support.any_of(support.NO_EFFECT)
 _DERIVED = support.any_of(["*_invweight0", "body_subtreemass"])
 """By MuJoCo, so any of their entries may change with another field."""
 
@@ -26,7 +26,9 @@ class ModelSurvey:
         self._model, self.memory = model, ModelMemory(model)
         self.first = copy.copy(model)
         names = [*self.memory.arrays, *self.memory.options]
-        self._arrays = {x: np.ravel(attrgetter(x)(self.first)) for x in names if not x.startswith(("tex_", "bvh_"))}
+        self._arrays = {
+            x: np.ravel(attrgetter(x)(self.first)) for x in names if not x.startswith(("tex_", "bvh_"))
+        }
         self._changed: dict[str, np.ndarray] = {}
         self._unchanged = self.memory.saved(self._arrays.keys() & self.memory.arrays)
 
@@ -39,7 +41,9 @@ class ModelSurvey:
             if now.tobytes() != first.tobytes():
                 self._changed[name] = self._changed.get(name, False) | (now != first)
         if len(self._changed) > known:
-            self._unchanged = self.memory.saved((self._arrays.keys() & self.memory.arrays) - self._changed.keys())
+            self._unchanged = self.memory.saved(
+                (self._arrays.keys() & self.memory.arrays) - self._changed.keys()
+            )
 
     def varying(self) -> dict[str, list[int]]:
         """A height field's entries count as all varying, since a few trials need not show each."""
@@ -50,7 +54,9 @@ class ModelSurvey:
 
     def obstacles(self) -> list[str]:
         fixed = [f"model.{name}" for name in sorted(self._changed) if not may_vary(name) and matters(name)]
-        return [f"initialize randomizes {', '.join(fixed)}, which cannot differ between lanes"] if fixed else []
+        return (
+            [f"initialize randomizes {', '.join(fixed)}, which cannot differ between lanes"] if fixed else []
+        )
 
     def physical(self) -> list[str]:
         return [name for name in self._arrays if matters(name)]
@@ -62,7 +68,7 @@ def may_vary(name: str) -> bool:
 
 def matters(name: str) -> bool:
     """To the physics."""
-    return name in support.READ or name == TERRAIN or name.startswith("mesh_") or not _NO_EFFECT.match(name)
+    return name in support.READ or not _NO_EFFECT.match(name)
 
 
 def is_large(name: str) -> bool:
@@ -76,11 +82,15 @@ class Watch:
         self._model, varying, arrays = model, survey.varying(), survey.memory.arrays
         self.varying = {name: rows for name, rows in varying.items() if name in names}
         self._saved = survey.memory.saved(x for x in names if x in arrays and x not in varying)
-        self._get_options = attrgetter("nq", "nv", *(x for x in names if x not in arrays and x not in varying))
+        self._get_options = attrgetter(
+            "nq", "nv", *(x for x in names if x not in arrays and x not in varying)
+        )
         self._options = self._get_options(model)
         self._get_varying = attrgetter("nq", "nv", *self.varying)
         sizes = [np.size(attrgetter(name)(model)) for name in self.varying]
-        is_fixed = [~np.isin(np.arange(size), rows) for size, rows in zip(sizes, self.varying.values(), strict=True)]
+        is_fixed = [
+            ~np.isin(np.arange(size), rows) for size, rows in zip(sizes, self.varying.values(), strict=True)
+        ]
         self._fixed = np.flatnonzero(np.concatenate([[], *is_fixed]))
         self._usual = self._entries()[self._fixed].tobytes()
 

@@ -17,7 +17,7 @@ from es_mpi.envs.own import Books, OwnEnvironment, set_training_steps
 from es_mpi.tasks.model_memory import ModelMemory
 from es_mpi.tasks.step_random import StepRandom
 
-Step = tuple[Floats, float, bool, bool, dict[str, Any]]
+Step = tuple[Floats, Any, bool, bool, dict[str, Any]]
 
 
 class _UnlessTaken:
@@ -104,7 +104,10 @@ class MujocoTask(MujocoEnv, OwnEnvironment):
             body.simple = False  # MuJoCo's shortcut for such a body forbids moving its centre of mass
         model = spec.compile()
         picture = model.vis.global_
-        picture.offwidth, picture.offheight = max(picture.offwidth, self.width), max(picture.offheight, self.height)
+        picture.offwidth, picture.offheight = (
+            max(picture.offwidth, self.width),
+            max(picture.offheight, self.height),
+        )
         return model, mujoco.MjData(model)
 
     @cached_property
@@ -178,7 +181,9 @@ def after_physics(task: MujocoTask, action: Any) -> Step:
     steps = task._es_mpi.steps = (task._es_mpi.steps or 0) + 1
     observation, reward, terms = _observation(task), task.reward(task.data, np.array(action, float)), {}
     if isinstance(reward, Mapping):
-        terms = {f"reward_{name}": _number(term, f"the reward's term {name}") for name, term in reward.items()}
+        terms = {
+            f"reward_{name}": _number(term, f"the reward's term {name}") for name, term in reward.items()
+        }
         reward = sum(terms.values())
     reward = _number(reward, "the reward")
     if task.render_mode == "human":
@@ -227,7 +232,9 @@ def _builds_the_spec(task: MujocoTask) -> bool:
         inspect.signature(task.build).bind(None)
     except (TypeError, ValueError):
         return False
-    methods = [x for kind in type(task).__mro__ if kind not in MujocoTask.__mro__ for x in vars(kind).values()]
+    methods = [
+        x for kind in type(task).__mro__ if kind not in MujocoTask.__mro__ for x in vars(kind).values()
+    ]
     return "spec" in inspect.signature(task.build).parameters or not any(
         inspect.isfunction(x) and x.__name__ != "build" and "build" in x.__code__.co_names for x in methods
     )
@@ -240,8 +247,14 @@ def _let_the_solver_converge(options: Any) -> str:
     if options.solver != newton:
         changed.append(f'solver="{mujoco.mjtSolver(options.solver).name[6:]}"')
         options.solver = newton
-    for name, enough, loosest in (("iterations", 100, min), ("ls_iterations", 50, min), ("tolerance", 1e-8, max)):
+    for name, enough, loosest in (
+        ("iterations", 100, min),
+        ("ls_iterations", 50, min),
+        ("tolerance", 1e-8, max),
+    ):
         if loosest(given := getattr(options, name), enough) != enough:
             changed.append(f'{name}="{given:g}"')
             setattr(options, name, enough)
-    return f"constraints are solved to convergence on every engine, in place of {' '.join(changed)}" * bool(changed)
+    return f"constraints are solved to convergence on every engine, in place of {' '.join(changed)}" * bool(
+        changed
+    )

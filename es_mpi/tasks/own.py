@@ -4,14 +4,15 @@ import math
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium.utils import seeding
 from numpy.typing import NDArray
 
-from es_mpi.envs.own import set_training_steps
 from es_mpi.core import Floats, InputError, Ints
+from es_mpi.envs.own import set_training_steps
 from es_mpi.physics.state import STATE
 from es_mpi.problems.importing import describe
 from es_mpi.simd.flow import port
@@ -105,7 +106,9 @@ class OwnTask(Robot):
             if trial in (0, 1, TRIALS - 1):
                 self._take_steps(trial, lambda: attributes.look(is_start=False))
         self.model = self._models.first
-        self.physics_steps, self.physics_calls = (1, max(frame_skips)) if len(frame_skips) > 1 else (env.frame_skip, 1)
+        self.physics_steps, self.physics_calls = (
+            (1, max(frame_skips)) if len(frame_skips) > 1 else (env.frame_skip, 1)
+        )
 
         self.methods = Methods(objects, self.memory, self._models.varying(), attributes.variables(), FOLLOWS)
         self.methods.aliased |= attributes.aliased
@@ -127,19 +130,21 @@ class OwnTask(Robot):
         def start(trial: int) -> Snapshot:
             self.begin_trial(trial)
             arrays = {name: x for name, x in self._models.memory.arrays.items() if not is_large(name)}
-            return {"the start": (Fixed(None), b"".join(x.tobytes() for x in (self._state(), *arrays.values())))}
+            return {
+                "the start": (Fixed(None), b"".join(x.tobytes() for x in (self._state(), *arrays.values())))
+            }
 
         unset = missing & self.methods.variables.keys()
         for trial in range(3):
-            for path, sways in leftovers(self._objects, self.methods, self.memory, lambda k=trial: start(k)):
+            for path, sways in leftovers(self._objects, self.methods, self.memory, partial(start, trial)):
                 if sways:
                     raise Unsupported(
                         f"initialize reads what the last episode left in {path}. Episodes run side by side, "
                         "so a curriculum has to go by self.training_steps"
                     )
                 unset.add(path)
-        if path := self.methods.first_read(unset):
-            raise Unsupported(f"{path} carries over from one episode to the next. Set it in initialize")
+        if read := self.methods.first_read(unset):
+            raise Unsupported(f"{read} carries over from one episode to the next. Set it in initialize")
         return unset
 
     def _watch_the_model(self) -> None:
@@ -177,15 +182,26 @@ class OwnTask(Robot):
         finally:
             as_loaded.restores_terrain = True
         if self._rare.differs():  # some start changed them: find out which
-            rows = [None if (row := self._row(seed)) is None or self._rare.differs() else row for seed in seeds.tolist()]
+            rows = [
+                None if (row := self._row(seed)) is None or self._rare.differs() else row
+                for seed in seeds.tolist()
+            ]
         set_training_steps(self.env, math.inf)
-        blank = np.zeros(self.start_size + sum(np.size(self.memory.arrays.get(f"model.{x}", 0)) for x in self.varying))
-        return np.array([blank if row is None else row for row in rows]), np.array([row is not None for row in rows])
+        blank = np.zeros(
+            self.start_size + sum(np.size(self.memory.arrays.get(f"model.{x}", 0)) for x in self.varying)
+        )
+        return np.array([blank if row is None else row for row in rows]), np.array(
+            [row is not None for row in rows]
+        )
 
     def _row(self, seed: int) -> Floats | None:
         self.begin_in_python(seed)
         attributes, model = self._attributes.row(), self._for_lanes.row()
-        if attributes is None or model is None or self.env.frame_skip > self.physics_steps * self.physics_calls:
+        if (
+            attributes is None
+            or model is None
+            or self.env.frame_skip > self.physics_steps * self.physics_calls
+        ):
             return None
         return np.concatenate([attributes, self._state(), model])
 

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from es_mpi.core import Floats
-from es_mpi.physics.fields import DERIVED
-from es_mpi.physics.state import STATE
 from es_mpi.simd.flow import Array, array, port, when
 from es_mpi.simd.functions import negation
 from es_mpi.simd.program import CannotTrace, Scalar, truth
@@ -32,8 +30,15 @@ FOLLOWS = {
     "reward": ("observe",),
     "terminated": ("reward",),
 }
-IN_LANES = (*STATE, *DERIVED, "sensordata")
-_OURS = ("mujoco_renderer", "spec", "action_space", "observation_space", "metadata", "_np_random_seed", "_es_mpi")
+_OURS = (
+    "mujoco_renderer",
+    "spec",
+    "action_space",
+    "observation_space",
+    "metadata",
+    "_np_random_seed",
+    "_es_mpi",
+)
 
 
 def objects_of(task: MujocoTask) -> Objects:

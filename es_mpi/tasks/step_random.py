@@ -49,7 +49,9 @@ class StepRandom:
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         """By Box and Muller's method."""
         radius, turn = self._fractions((2, *_shape(size, loc, scale)))
-        return _drawn(np.add(loc, np.multiply(scale, np.sqrt(-2 * np.log(1 - radius)) * np.sin(math.tau * turn))))
+        return _drawn(
+            np.add(loc, np.multiply(scale, np.sqrt(-2 * np.log(1 - radius)) * np.sin(math.tau * turn)))
+        )
 
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
         return _drawn(np.multiply(scale, -np.log(1 - self._fractions(_shape(size, scale)))))

@@ -34,7 +34,9 @@ def find_task(env: Env) -> Callable[[], Task]:
     inner = env.unwrapped
     theirs = f"{type(inner).__module__}.{type(inner).__name__}".removeprefix("gymnasium.envs.")
     if not (isinstance(inner, OwnEnvironment) or theirs in TASKS):
-        raise Unsupported(f"{env.spec.id if env.spec else type(inner).__name__} is neither built in nor a MujocoTask")
+        raise Unsupported(
+            f"{env.spec.id if env.spec else type(inner).__name__} is neither built in nor a MujocoTask"
+        )
     for wrapper in wrappers(env):
         if type(wrapper) not in BOOKKEEPING:
             raise Unsupported(f"the wrapper {type(wrapper).__name__} runs in Python")

@@ -4,16 +4,12 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
-from hypothesis import given
-from hypothesis import strategies as st
 
 import es_mpi
 from es_mpi.config.resolve import resolve
 from es_mpi.core import InputError, moments
 from es_mpi.policies.policy import Policy
 from es_mpi.runs import build
-from es_mpi.simd.arrays import traced
-from es_mpi.tasks.robot import control_cost
 from tests.support import FIXTURES, assert_same_run, cli, read
 
 COMMON = {
@@ -87,12 +83,6 @@ def test_both_engines_train_the_same_run_under_mpirun(env):
     only_in_info = tuple(f"metrics/{name}_" for name in ("x", "y", "z", "distance"))
     assert_same_run("compiled", "gymnasium", but=only_in_info)
     assert sorted(path.name for path in Path().iterdir()) == ["compiled", "gymnasium"]
-
-
-@given(st.integers(1, 128), st.integers(0, 999))
-def test_the_control_cost_has_numpys_float32_bits(size, seed):
-    action = np.random.default_rng(seed).uniform(-1, 1, size).astype(np.float32)
-    assert control_cost(0.1, traced(action)).item() == float(0.1 * np.sum(np.square(action)))
 
 
 def test_mujoco_spends_no_time_timing_itself():

@@ -138,7 +138,7 @@ def test_a_simulation_that_blows_up_fails_alone():
     expected, _ = evaluate(problem, calm, range(6), 50)
     starts = problem._task.starts
 
-    def one_wild_start(seeds):
+    def one_wild_start(seeds, training_steps):
         numbers, ordinary = starts(seeds)
         numbers[seeds == 2, 3:9] = 1e9
         return numbers, ordinary
@@ -150,6 +150,7 @@ def test_a_simulation_that_blows_up_fails_alone():
     assert np.delete(episodes, 2).tobytes() == np.delete(expected, 2).tobytes()
 
 
+@pytest.mark.slow
 def test_a_run_is_the_same_on_any_ranks_at_any_width_and_across_a_resume():
     small = ["Hopper-v5", "search.directions=24", "search.top=8", "eval.every=2", "eval.episodes=3"]
     assert "simd engine" in cli("train", *small, "stop.generations=6", "--out", "whole").stdout
@@ -179,7 +180,7 @@ def test_a_model_with_adhesion_is_stepped_whole_by_mujoco():
     test_compiled_tasks.assert_matches(
         "HalfCheetah-v5", {"xml_file": "./mine.xml"}, problem, params, normalizer, 0
     )
-    with pytest.raises(InputError, match=r"simd is not possible: the model has .*adhesion"):
+    with pytest.raises(InputError, match=r"simd is not possible: the geom torso has adhesion"):
         problem_for("HalfCheetah-v5", sticky)
 
 

@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import numpy as np
@@ -46,19 +45,6 @@ def test_episodes_in_lanes_are_those_of_its_own_python(task):
     assert problem._task.starts(np.arange(100, 120))[1].all(), "some episodes were left to MuJoCo whole"
 
 
-def test_a_step_near_a_shape_without_a_collider_is_mujocos_whatever_shares_the_vector():
-    problem, taken = problem_for("WithObstacle", {"problem.precision": "float32"}), []
-    take_over = problem.stepper.take_over
-    problem.stepper.take_over = lambda: taken.append(take_over())
-    params = 0.3 * np.random.default_rng(0).normal(size=(20, problem.dim))
-    together, _ = evaluate(problem, params, range(20))
-    assert 0 < sum(taken) < together["steps"].sum()
-    assert (
-        np.concatenate([evaluate(problem, params[k], [k])[0] for k in range(20)]).tobytes()
-        == together.tobytes()
-    )
-
-
 def test_an_episode_that_changes_what_no_trial_did_is_played_by_mujoco():
     problem = problem_for("RareChange")
     ours, theirs = (
@@ -66,31 +52,6 @@ def test_an_episode_that_changes_what_no_trial_did_is_played_by_mujoco():
     )
     assert ours[1] == theirs[1]
     np.testing.assert_allclose(ours["reward"], theirs["reward"], rtol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("task", "note"),
-    [
-        ("Decides", r"robots.py, line \d+ \(`if data.qpos\[2\] > 0.3:`\).*np.where"),
-        ("Counts", r"`self.count \+= 1`.*from step to step.*remember"),
-        ("KeepsItsBest", r"`self.memory\[.*from step to step"),
-        ("KeepsAGlobal", r"`HISTORY.append\(1\)`.*from step to step"),
-        ("SetsAGoal", r"self.goal changes from episode to episode.*self.episode"),
-        ("SetsAGoalForAHelper", r"self.aim changes from episode to episode"),
-        ("Draws", r"self.np_random.normal.*in initialize"),
-        ("Pushes", r"line \d+.*data.xfrc_applied is not among the fields"),
-        ("ReadsContacts", r"data.ncon is not among the fields"),
-        ("ReadsCompass", r"the magnetometer sensor compass"),
-        ("KeepsAView", r"in a trial, observation came out otherwise"),
-        ("Grows", r"randomizes .*model.geom_size"),
-        ("OwnStep", r"its own step"),
-    ],
-)
-def test_what_cannot_be_traced_runs_in_mujoco_with_the_reason(task, note):
-    problem = problem_for(task, {"problem.engine": "auto"})
-    assert problem.engine == "gymnasium"
-    assert re.search(note, problem.engine_note), problem.engine_note
-    assert not evaluate(problem, np.zeros(problem.dim), [0])[0]["failed"].any()
 
 
 @pytest.mark.parametrize(

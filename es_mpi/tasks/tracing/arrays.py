@@ -25,14 +25,18 @@ MOST_ENTRIES = 4096
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 """Ours for numpy's. `functions.py` fills it."""
 _SEQUENCES = (list, tuple, deque)
-_METHODS = "sum prod mean std var min max any all argmin argmax cumsum cumprod round clip dot trace repeat take"
+_METHODS = (
+    "sum prod mean std var min max any all argmin argmax cumsum cumprod round clip dot trace repeat take"
+)
 _METHODS += " ravel squeeze swapaxes diagonal argsort nonzero"
 
 
 def _method(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
     def method(self: "Traced", *others: Any) -> Any:
         operands = (*others, self) if reflected else (self, *others)
-        if not all(isinstance(each, (Traced, np.ndarray, np.generic, int, float, *_SEQUENCES)) for each in others):
+        if not all(
+            isinstance(each, (Traced, np.ndarray, np.generic, int, float, *_SEQUENCES)) for each in others
+        ):
             return NotImplemented
         return operate(ufunc, *operands)
 
@@ -126,7 +130,12 @@ class Traced:
                 f"MuJoCo computes, or one of over {MOST_ENTRIES:,} entries"
             )
         new = lift(new).astype(self.dtype)
-        if isinstance(index, Traced) and index.dtype == bool and index.shape == self.shape and not lift(new).ndim:
+        if (
+            isinstance(index, Traced)
+            and index.dtype == bool
+            and index.shape == self.shape
+            and not lift(new).ndim
+        ):
             index, new = ..., np.where(index, new, self)
         parts, values = _index_parts(index), objects(new)
         if any(isinstance(part, gathers.Index) for part in parts):
@@ -138,7 +147,10 @@ class Traced:
         gathers.note_write(self.values)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        (out,), mask = options.pop("out", (None,)), options.pop("where", True) if method == "__call__" else True
+        (out,), mask = (
+            options.pop("out", (None,)),
+            options.pop("where", True) if method == "__call__" else True,
+        )
         if method == "__call__" and ufunc not in FUNCTIONS and not options:
             result = elementwise(ufunc, *inputs)
         else:
@@ -226,7 +238,12 @@ class Traced:
 
 
 _BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power}
-_BINARY |= {"floordiv": np.floor_divide, "mod": np.remainder, "lshift": np.left_shift, "rshift": np.right_shift}
+_BINARY |= {
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+}
 _BITWISE = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 _COMPARING = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
 _COMPARING |= {"eq": np.equal, "ne": np.not_equal}
@@ -258,8 +275,8 @@ def traced(values: Array, dtype: Any = float) -> Traced:
     return Traced(np.array(values, object), dtype)
 
 
-def lift(x: Any) -> Traced:
-    """Whatever numpy would make an array of."""
+def lift(x: Any) -> Any:
+    """As a `Traced`: whatever numpy would make an array of."""
     if type(x) is Traced:
         return x
     if type(x) is Value:
@@ -370,7 +387,9 @@ def elementwise(ufunc: np.ufunc, *inputs: Any) -> Any:
     *given, dtype = ufunc.resolve_dtypes((*(_weak(x, operands) or x.dtype for x in operands), None))
     if not (function := UFUNCS.get(given[0].kind, {}).get(ufunc.__name__)):
         raise CannotTrace(f"np.{ufunc.__name__} of {given[0]} is not traced")
-    arrays = np.broadcast_arrays(*(objects(x.astype(kind, False)) for x, kind in zip(operands, given, strict=True)))
+    arrays = np.broadcast_arrays(
+        *(objects(x.astype(kind, False)) for x, kind in zip(operands, given, strict=True))
+    )
     if function is UFUNCS["i"]["power"]:
         raise_where(f.any_of((x < 0) | (x > 63) for x in arrays[1].flat))
     entries = [
@@ -389,7 +408,11 @@ def operate(ufunc: np.ufunc, *inputs: Any) -> Any:
         for x in inputs
     )
     if in_python is False:
-        if ufunc is np.multiply and any(isinstance(x, _SEQUENCES) for x in inputs) and not all(map(np.ndim, inputs)):
+        if (
+            ufunc is np.multiply
+            and any(isinstance(x, _SEQUENCES) for x in inputs)
+            and not all(map(np.ndim, inputs))
+        ):
             raise CannotTrace("it repeats a list a number of times that changes")
         return elementwise(ufunc, *inputs)
     operands = list(map(lift, inputs))

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ class Numbers(NamedTuple):
 class Fixed:
     """Anything else. Each value is a form of its own."""
 
-    key: Hashable
+    key: Any
     value: Any = field(compare=False, default=None)
 
     @property
@@ -84,7 +84,9 @@ class Variable:
             if isinstance(form, Numbers) and math.prod(form.shape) > MOST_ENTRIES:
                 raise CannotTrace(f"{self.path} changes, and has over {MOST_ENTRIES:,} entries")
             if isinstance(form.value if isinstance(form, Fixed) else None, Branch | Link):
-                raise CannotTrace(f"{self.path} changes its length or its type. Keep it in an array of one shape")
+                raise CannotTrace(
+                    f"{self.path} changes its length or its type. Keep it in an array of one shape"
+                )
             if len(self.forms) == MOST_FORMS:
                 raise CannotTrace(f"{self.path} keeps changing its shape or its type")
             self.forms.append(form)
@@ -120,7 +122,9 @@ class Variable:
         widest = max(forms.values(), key=lambda form: form.dtype.kind == "f")
         value = self._entries(widest)[0]
         if other := next((form for form in forms.values() if form.dtype != widest.dtype), None):
-            value = f.where(holds(lambda form: form.dtype == other.dtype), number(self._entries(other)[0]), value)
+            value = f.where(
+                holds(lambda form: form.dtype == other.dtype), number(self._entries(other)[0]), value
+            )
         return scalar(value, widest.dtype, holds(lambda form: form.holder is PYTHON))
 
     def stored(self, value: Any, form: Form) -> tuple[set[int], Results]:
@@ -132,7 +136,9 @@ class Variable:
             tags.add(other := self.tag(form._replace(holder=PYTHON)))
             tag = f.where(in_python, other, tag)
         entries = [x if form.dtype.kind == "f" else f.integer(x) for x in objects(value).flat]
-        return tags, {(self.tag_port, 0): tag} | {(self.port_of(form), row): x for row, x in enumerate(entries)}
+        return tags, {(self.tag_port, 0): tag} | {
+            (self.port_of(form), row): x for row, x in enumerate(entries)
+        }
 
 
 def is_whole(name: str) -> bool:
@@ -146,5 +152,3 @@ def state_port(name: str, size: int) -> Any:
 def traced_form(value: Traced) -> Numbers:
     holder = ARRAY if value.is_array else PYTHON if value.in_python is True else NUMPY
     return Numbers(value.dtype, value.shape, holder)
-
-

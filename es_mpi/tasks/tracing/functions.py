@@ -55,10 +55,11 @@ def _joined(function: Any, parts: Any, axis: Any = np, dtype: Any = None) -> Any
     return Traced(function(arrays) if axis is np else function(arrays, axis), dtype)
 
 
-for _name in (
-    "reshape ravel transpose squeeze expand_dims swapaxes moveaxis atleast_1d atleast_2d broadcast_to flip "
-    "fliplr flipud roll tile repeat delete diagonal split array_split hsplit vsplit"
-).split():
+_REARRANGING = """
+    reshape ravel transpose squeeze expand_dims swapaxes moveaxis atleast_1d atleast_2d broadcast_to
+    flip fliplr flipud roll tile repeat delete diagonal split array_split hsplit vsplit
+"""
+for _name in _REARRANGING.split():
     _traces(getattr(np, _name), aliases=True)(partial(_rearranged, getattr(np, _name)))
 for _function in (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.dstack):
     _traces(_function)(partial(_joined, _function))
@@ -104,7 +105,9 @@ def _nonzero(x: Any) -> Any:
 
 
 @_traces(np.clip)
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, min: Any = None, max: Any = None) -> Any:
+def _clip(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, min: Any = None, max: Any = None
+) -> Any:
     low, high = a_min if min is None else min, a_max if max is None else max
     a, options = _array(a), {} if out is None else {"out": out}
     if low is None or high is None:
@@ -125,7 +128,11 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
     if (x := _array(x)).dtype.kind != "f":
         return x[()]
     most = np.finfo(x.dtype).max
-    for is_odd, given, default in ((x != x, nan, 0), (x == np.inf, posinf, most), (x == -np.inf, neginf, -most)):
+    for is_odd, given, default in (
+        (x != x, nan, 0),
+        (x == np.inf, posinf, most),
+        (x == -np.inf, neginf, -most),
+    ):
         x[...] = _where(is_odd, default if given is None else given, x)
     return x[()]
 
@@ -177,7 +184,9 @@ def _accumulate(ufunc: np.ufunc, a: Any, axis: Any = 0) -> Any:
 
 
 def _reduction(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda a, axis=None, *, dtype=None, keepdims=False: _reduce(ufunc, a, axis, dtype, keepdims=keepdims)
+    return lambda a, axis=None, *, dtype=None, keepdims=False: _reduce(
+        ufunc, a, axis, dtype, keepdims=keepdims
+    )
 
 
 _sum, _all = _reduction(np.add), _reduction(np.logical_and)
@@ -287,7 +296,7 @@ def _cross(a: Any, b: Any) -> Any:
 @_traces(np.linalg.norm)
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = _array(x, None if lift(x).dtype.kind == "f" else float)
-    if ord is not None and not (x.ndim == 1 or isinstance(axis, int)) or ord not in (None, 1, 2, np.inf):
+    if (ord is not None and not (x.ndim == 1 or isinstance(axis, int))) or ord not in (None, 1, 2, np.inf):
         raise CannotTrace("of the norms, only those of a vector with ord 1, 2 or inf are traced")
     if ord in (1, np.inf):
         return _reduce(np.add if ord == 1 else np.maximum, abs(x), axis, keepdims=keepdims)
@@ -345,7 +354,7 @@ def _append(arr: Any, values: Any, axis: Any = None) -> Any:
     return _joined(np.concatenate, [arr, values], axis)
 
 
-for _function, _ours in {
+_SHORT: dict[Any, Any] = {
     **{np.sum: _sum, np.all: _all, np.prod: _reduction(np.multiply), np.any: _reduction(np.logical_or)},
     **dict.fromkeys((np.max, np.amax), _reduction(np.maximum)),
     **dict.fromkeys((np.min, np.amin), _reduction(np.minimum)),
@@ -356,7 +365,9 @@ for _function, _ours in {
     np.trace: lambda a: _sum(np.diagonal(a), -1),
     np.cumsum: lambda a, axis=None: _accumulate(np.add, a, axis),
     np.cumprod: lambda a, axis=None: _accumulate(np.multiply, a, axis),
-    np.std: lambda a, axis=None, *, ddof=0, keepdims=False: np.sqrt(_variance(a, axis, ddof=ddof, keepdims=keepdims)),
+    np.std: lambda a, axis=None, *, ddof=0, keepdims=False: np.sqrt(
+        _variance(a, axis, ddof=ddof, keepdims=keepdims)
+    ),
     np.ptp: lambda a, axis=None: _reduce(np.maximum, a, axis) - _reduce(np.minimum, a, axis),
     np.count_nonzero: lambda a, axis=None: _sum(lift(a) != 0, axis),
     np.flatnonzero: lambda a: _nonzero(lift(a).ravel())[0],
@@ -371,6 +382,7 @@ for _function, _ours in {
     np.ndim: lambda a: lift(a).ndim,
     np.size: lambda a: lift(a).size,
     np.isscalar: lambda a: isinstance(a, Traced) and not a.is_array,
-}.items():
+}
+for _function, _ours in _SHORT.items():
     _traces(_function)(_ours)
 _traces(np.asarray, np.asanyarray, aliases=True)(lambda a, dtype=None: _array(a, dtype, copy=False))

@@ -44,10 +44,11 @@ class Refused:
         raise CannotTrace(vars(self)["why"])
 
 
-for _name in (
-    "getattr setattr call getitem setitem iter next len contains bool float int index array eq ne lt le gt ge "
-    "add radd sub rsub mul rmul truediv rtruediv matmul rmatmul neg enter exit str"
-).split():
+_USES = """
+    getattr setattr call getitem setitem iter next len contains bool float int index array eq ne lt le
+    gt ge add radd sub rsub mul rmul truediv rtruediv matmul rmatmul neg enter exit str
+"""
+for _name in _USES.split():
     setattr(Refused, f"__{_name}__", Refused._refuse)
 
 
@@ -92,7 +93,9 @@ class _Ufunc:
         self._ufunc = ufunc
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._ufunc(*(lift(x) if isinstance(x, list | tuple) else x for x in args[:-1]), lift(args[-1]), **kwargs)
+        return self._ufunc(
+            *(lift(x) if isinstance(x, list | tuple) else x for x in args[:-1]), lift(args[-1]), **kwargs
+        )
 
     def __getattr__(self, name: str) -> Any:
         return lambda *args, **kwargs: dispatch(getattr(self._ufunc, name), args, kwargs)
@@ -104,7 +107,9 @@ class _Joiner:
     def __getitem__(self, parts: Any) -> Any:
         if not holds_values(parts):
             return stand_in(np.r_[concrete(parts)])
-        return np.concatenate([np.atleast_1d(lift(x)) for x in (parts if isinstance(parts, tuple) else [parts])])
+        return np.concatenate(
+            [np.atleast_1d(lift(x)) for x in (parts if isinstance(parts, tuple) else [parts])]
+        )
 
 
 def _of_numpy(found: Any, name: str) -> Any:
@@ -139,7 +144,9 @@ def _real_function(compute: Callable[..., Any], *args: Any) -> Any:
     return result.item()
 
 
-_SAME = "sqrt exp expm1 log2 log10 log1p sin cos tan sinh cosh tanh fabs fmod copysign degrees radians cbrt exp2"
+_SAME = (
+    "sqrt exp expm1 log2 log10 log1p sin cos tan sinh cosh tanh fabs fmod copysign degrees radians cbrt exp2"
+)
 _SAME += " isnan isinf isfinite pow asin acos atan atan2 atanh"
 _MATH: dict[str, Callable[..., Any]] = {
     **{name: partial(_real_function, partial(elementwise, getattr(np, name))) for name in _SAME.split()},
@@ -203,7 +210,9 @@ def foreign(value: Any, name: str) -> Any:
         if package in PURE or package == "builtins":
             return BUILTINS.get(value.__name__, value) if package == "builtins" else value
     kind = f"{package}'s" if package not in ("", "builtins") else "a"
-    return Refused(f"it uses {name}, {kind} {getattr(value, '__name__', type(value).__name__)}, which is not traced")
+    return Refused(
+        f"it uses {name}, {kind} {getattr(value, '__name__', type(value).__name__)}, which is not traced"
+    )
 
 
 def _extreme(real: Any, beats: Any, *args: Any, **kwargs: Any) -> Any:
@@ -216,7 +225,9 @@ def _extreme(real: Any, beats: Any, *args: Any, **kwargs: Any) -> Any:
         a, b = lift(a), lift(b)
         wins = lift(beats(b, a))
         chosen = lift(np.where(wins, b, a))
-        return scalar(chosen.values.item(), chosen.dtype, f.where(wins.values.item(), b.in_python, a.in_python))
+        return scalar(
+            chosen.values.item(), chosen.dtype, f.where(wins.values.item(), b.in_python, a.in_python)
+        )
 
     return reduce(better, values)
 

@@ -30,7 +30,11 @@ from es_mpi.tasks.tracing.objects import Branch, Link, Objects
 from es_mpi.tasks.tracing.views import Fields, Location, Memory, is_accessor
 
 START = "start"
-_LIBRARIES = (*(f"{Path(each).parent}/" for each in (np.__file__, es_mpi.__file__)), copy.__file__, contextlib.__file__)
+_LIBRARIES = (
+    *(f"{Path(each).parent}/" for each in (np.__file__, es_mpi.__file__)),
+    copy.__file__,
+    contextlib.__file__,
+)
 _UNSTEADY = "{} depends on something that we cannot see: traced in two episodes, it gave two programs"
 Body = Callable[[], Results]
 """Calls a method of the task. The keys of its results are strings, or tuples that begin with None."""
@@ -54,6 +58,10 @@ def _same(a: Any, b: Any) -> bool:
     return all(x is y or not (is_traced(x) or is_traced(y) or (x != y and x == x)) for x, y in pairs)
 
 
+def _was_written(values: Any) -> bool:
+    return any(np.may_share_memory(values, each) for each in way().written)
+
+
 def _listing(program: Program, results: Results) -> str:
     def named(x: Any) -> Any:
         return [x.number] if type(x) is Value else (x.port, x.row) if type(x) is Cell else x
@@ -64,7 +72,12 @@ def _listing(program: Program, results: Results) -> str:
 
 class Methods:
     def __init__(
-        self, objects: Objects, memory: Memory, varying: Rows, starts: Mapping[str, list[Form]], follows: Mapping[str, tuple[str, ...]]
+        self,
+        objects: Objects,
+        memory: Memory,
+        varying: Rows,
+        starts: Mapping[str, list[Form]],
+        follows: Mapping[str, tuple[str, ...]],
     ) -> None:
         """`starts` are the forms of the leaves that differ between starts. `follows` says after which
         methods each may run."""
@@ -90,7 +103,10 @@ class Methods:
         self._tags[START][path] = set(map(variable.tag, forms))
 
     def _size(self) -> tuple[int, ...]:
-        sets = [*(each for tags in self._tags.values() for each in tags.values()), *self.assigned.values()]
+        sets: list[set[Any]] = [
+            *(each for tags in self._tags.values() for each in tags.values()),
+            *self.assigned.values(),
+        ]
         return sum(map(len, sets)), len(self.aliased)
 
     def settle(self, bodies: Mapping[str, Body]) -> None:
@@ -123,7 +139,9 @@ class Methods:
             target, row = key
             if target.endswith(":form") and not self._needs_tag(target.removesuffix(":form")):
                 continue
-            cell = (fields.cells(target) if target in self._memory.arrays else state_port(target, row + 1))[row]
+            cell = (fields.cells(target) if target in self._memory.arrays else state_port(target, row + 1))[
+                row
+            ]
             cell.set(where(running, results.pop(key), cell.get()))
         if results[RAISES] is not False:
             raised = port(RAISES, 1)[0]
@@ -172,7 +190,9 @@ class Methods:
             results = body()
             after = self._objects.leaves()
         for path in after.keys() ^ before.keys():
-            raise CannotTrace(f"{path} appears or vanishes in {name}. Set it in initialize, and keep its length")
+            raise CannotTrace(
+                f"{path} appears or vanishes in {name}. Set it in initialize, and keep its length"
+            )
         self._note_aliases(loaded, after, fields)
         for path, new in after.items():
             results |= self._changes(name, path, before[path], loaded.get(path, before[path]), new, fields)
@@ -204,9 +224,8 @@ class Methods:
         if isinstance(old, Branch | Link) and type(old) is type(new) and old == new:
             return {}
         kept = new is old and not isinstance(new, set)
-        if kept and isinstance(new, Traced) and new.is_array and not fields.locate(new.values):
-            if any(np.may_share_memory(new.values, each) for each in way().written):
-                kept = False
+        if kept and isinstance(new, Traced) and _was_written(new.values):
+            kept = fields.locate(new.values) is not None  # a view stays that view
         if path not in self.variables:
             if kept:
                 return {}
@@ -223,9 +242,12 @@ class Methods:
             if isinstance(new, Refused):
                 raise CannotTrace(vars(new)["why"])
         form = self._form(new, fields)
-        if isinstance(form, Fixed) and not (form.is_plain or isinstance(form.value, Location | Branch | Link)):
-            if not is_accessor(form.value):
-                raise CannotTrace(f"{name} sets {path} to a {type(new).__name__}, which lanes cannot keep")
+        if (
+            isinstance(form, Fixed)
+            and not (form.is_plain or isinstance(form.value, Location | Branch | Link))
+            and not is_accessor(form.value)
+        ):
+            raise CannotTrace(f"{name} sets {path} to a {type(new).__name__}, which lanes cannot keep")
         self.assigned[name].add(path)
         tags, contents = variable.stored(new, form)
         self._tags[name][path] |= tags
@@ -239,9 +261,7 @@ class Methods:
             return {path: values for path, values in found.items() if not fields.locate(values)}
 
         old, new = arrays(loaded), arrays(after)
-        self._changed_in_place |= {
-            path for path, values in old.items() if any(np.may_share_memory(values, x) for x in way().written)
-        }
+        self._changed_in_place |= {path for path, values in old.items() if _was_written(values)}
         for path in [path for path in new if after[path] is not loaded.get(path)]:
             for view in reversed(way().views):
                 if np.may_share_memory(new[path], view.values):
@@ -259,7 +279,11 @@ class Methods:
 
     def _is_read(self, path: str) -> bool:
         variable = self.variables[path]
-        sizes = {variable.port_of(form): int(np.prod(form.shape)) for form in variable.forms if isinstance(form, Numbers)}
+        sizes = {
+            variable.port_of(form): int(np.prod(form.shape))
+            for form in variable.forms
+            if isinstance(form, Numbers)
+        }
         rows = {(name, row) for name, size in (sizes | {variable.tag_port: 1}).items() for row in range(size)}
         tainted: dict[str, set[Any]] = {START: rows} | {name: set() for name in self._follows}
         count = None
@@ -271,7 +295,9 @@ class Methods:
                     if is_source or any(type(x) is Value and x.number in reached for x in node.args):
                         reached.add(node.number)
                 affected = {key for key, x in results.items() if is_traced(x) and x.number in reached}
-                if any(not isinstance(key, tuple) or key[0] in (None, *self._memory.arrays) for key in affected):
+                if any(
+                    not isinstance(key, tuple) or key[0] in (None, *self._memory.arrays) for key in affected
+                ):
                     return True
                 tainted[name] |= affected | (given - results.keys())
         return False

@@ -74,7 +74,7 @@ def _names(code: CodeType) -> Iterator[str]:
 
 
 @cache
-def _slots(kind: type) -> list[str]:
+def _slots(kind: Any) -> list[str]:
     return [name for each in kind.__mro__ for name, x in vars(each).items() if inspect.ismemberdescriptor(x)]
 
 
@@ -90,7 +90,7 @@ def _members(owner: Any) -> dict[str, Any]:
         return {}
     if isinstance(owner, FunctionType):
         return {"__defaults__": owner.__defaults__, "__kwdefaults__": owner.__kwdefaults__}
-    slots = {name: getattr(owner, name) for name in _slots(type(owner)) if hasattr(owner, name)}
+    slots = {name: getattr(owner, name) for name in _slots(owner.__class__) if hasattr(owner, name)}
     slots.pop("__dict__", None)
     return slots | getattr(owner, "__dict__", {})
 
@@ -100,7 +100,7 @@ def _assign(owner: Any, name: str, value: Any) -> None:
         owner[name] = value
     elif isinstance(owner, type | CellType | FunctionType):
         setattr(owner, name, value)
-    elif name in _slots(type(owner)):
+    elif name in _slots(owner.__class__):
         object.__setattr__(owner, name, value)  # a dataclass may be frozen
     else:
         vars(owner)[name] = value
@@ -182,7 +182,8 @@ class Objects:
             places += [
                 Place(f"{kind.__module__.rpartition('.')[2]}.{kind.__qualname__}.{name}", kind, name, x)
                 for name, x in vars(kind).items()
-                if self.is_own(x) or not (name.startswith("__") or name in _MACHINERY or self._is_descriptor(x))
+                if self.is_own(x)
+                or not (name.startswith("__") or name in _MACHINERY or self._is_descriptor(x))
             ]
         for module, namespace in list(self._globals.values()):
             places += [
@@ -224,15 +225,24 @@ class Objects:
             self._note_class(kind)
             return Branch(kind), [Place(f"{path}[{key!r}]", None, "", x) for key, x in value.items()]
         if kind is partial:
-            parts = [Place(f"{path}.{name}", None, "", getattr(value, name)) for name in ("func", "args", "keywords")]
+            parts = [
+                Place(f"{path}.{name}", None, "", getattr(value, name))
+                for name in ("func", "args", "keywords")
+            ]
             return Branch(kind), parts
         if wrapped := self._wrapped(value):
-            return Branch(kind, None, False), [Place(f"{path}.{k}", None, "", x) for k, x in enumerate(wrapped)]
+            return Branch(kind, None, False), [
+                Place(f"{path}.{k}", None, "", x) for k, x in enumerate(wrapped)
+            ]
         if issubclass(kind, FunctionType | ModuleType | type):
             return self._open_code(value, path) if self.is_own(value) else None
-        if kind is SimpleNamespace or (self.is_own(kind) and not issubclass(kind, enum.Enum | float | int | str)):
+        if kind is SimpleNamespace or (
+            self.is_own(kind) and not issubclass(kind, enum.Enum | float | int | str)
+        ):
             self._note_class(kind)
-            return Branch(kind), [Place(f"{path}.{name}", value, name, x) for name, x in _members(value).items()]
+            return Branch(kind), [
+                Place(f"{path}.{name}", value, name, x) for name, x in _members(value).items()
+            ]
         return None
 
     def _open_code(self, value: Any, path: str) -> tuple[Branch, list[Place]]:
@@ -243,7 +253,9 @@ class Objects:
             self._codes.add(code)
             self.mentioned.update(_names(code))
             self._note_globals(value.__globals__)
-        parts = [Place(f"{path}'s {name.strip('_')}", value, name, x) for name, x in _members(value).items() if x]
+        parts = [
+            Place(f"{path}'s {name.strip('_')}", value, name, x) for name, x in _members(value).items() if x
+        ]
         for variable, cell in zip(code.co_freevars, value.__closure__ or (), strict=True):
             if variable != "__class__":
                 parts += [Place(f"{path}'s {variable}", cell, *each) for each in _members(cell).items()]
@@ -313,7 +325,11 @@ class Objects:
         def guarded_import(name: str, scope: Any = None, *args: Any, **kwargs: Any) -> Any:
             module = real_import(name, scope, *args, **kwargs)
             is_statement = args and args[1] != []  # C code imports with an empty list
-            return foreign(module, f"an import of {name}") if id(scope) in self._globals and is_statement else module
+            return (
+                foreign(module, f"an import of {name}")
+                if id(scope) in self._globals and is_statement
+                else module
+            )
 
         with ExitStack() as stack:
             for _, namespace in self._globals.values():

@@ -68,7 +68,9 @@ def _cos(x: Scalar) -> Scalar:
         return f.cos(x)
     turns = f.floor(x * (1 / math.pi))
     rest = apply(Op.FMA, turns + 0.5, -1.2246467991473532e-16, apply(Op.FMA, turns + 0.5, -math.pi, x))
-    return f.where(abs(rest) > 0.5, f.cos(x), f.where(f.rint(turns * 0.5) * 2 == turns, -1.0, 1.0) * f.sin(rest))
+    return f.where(
+        abs(rest) > 0.5, f.cos(x), f.where(f.rint(turns * 0.5) * 2 == turns, -1.0, 1.0) * f.sin(rest)
+    )
 
 
 def _log1p(x: Scalar) -> Scalar:

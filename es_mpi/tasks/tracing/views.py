@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from es_mpi.physics.state import STATE, state_dtype
 from es_mpi.physics.model import Rows
+from es_mpi.physics.state import STATE, state_dtype
 from es_mpi.physics.support import model_fields
 from es_mpi.simd.flow import Array, Cells, port
 from es_mpi.simd.program import CannotTrace
@@ -21,7 +21,7 @@ _CONTACTS = "Read a touch or contact sensor, or data.cfrc_ext"
 
 
 class Location(NamedTuple):
-    """Of a view: in which field, as `data.qpos` or `model.opt.gravity`, and where in it, counted in entries."""
+    """Of a view: in which field, such as `data.qpos`, and where in it, counted in entries."""
 
     field: str
     offset: int
@@ -34,7 +34,9 @@ def _address(array: NDArray[Any]) -> int:
 
 
 def _location(field: str, whole: NDArray[Any], part: NDArray[Any]) -> Location:
-    strides = tuple(each // whole.itemsize * (size > 1) for each, size in zip(part.strides, part.shape, strict=True))
+    strides = tuple(
+        each // whole.itemsize * (size > 1) for each, size in zip(part.strides, part.shape, strict=True)
+    )
     return Location(field, (_address(part) - _address(whole)) // whole.itemsize, part.shape, strides)
 
 
@@ -90,7 +92,9 @@ class Fields:
             real, name = self._memory.arrays[field].ravel(), field.partition(".")[2]
             if field.startswith("data."):
                 values = self.cells(field).get()
-                found = Traced(np.array([x != 0 for x in values]) if real.dtype == bool else values, real.dtype)
+                found = Traced(
+                    np.array([x != 0 for x in values]) if real.dtype == bool else values, real.dtype
+                )
             else:
                 self._read.add(name)
                 found = stand_in(real)
@@ -163,5 +167,7 @@ class View:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not isinstance(found := getattr(self, name), Traced) or not found.is_array:
-            raise CannotTrace(f"it changes {vars(self)['path']}.{name} during an episode. Only initialize may")
+            raise CannotTrace(
+                f"it changes {vars(self)['path']}.{name} during an episode. Only initialize may"
+            )
         found[...] = value
