@@ -121,7 +121,7 @@ class Fields:
         return array([motion_at(self._reference_point(b), self.kinematics.velocity[b]) for b in self.bodies])
 
     def contact_forces(self, pairs: NDArray[Any]) -> Iterator[tuple[Contact, Array]]:
-        """Inside branches and loops: the marked pairs' contacts, with the force and torque in their frames."""
+        """In branches and loops: the marked pairs' contacts, with the force and torque in their frames."""
 
         def whole(force: Array) -> Array:
             return np.concatenate([force, zeros(6 - len(force))])
