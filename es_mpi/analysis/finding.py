@@ -34,6 +34,7 @@ def _walk(top: Path) -> Iterator[Path | Unreadable]:
             continue
         visited.add(real)
         folders[:] = sorted((name for name in folders if not name.startswith(".")), key=natural)
+        folders.sort(key=lambda name: Path(folder, name).is_symlink())  # a race's winner keeps its own name
         if LOG_NAME in files:
             yield Path(folder, LOG_NAME)
     for error in errors:

@@ -13,6 +13,7 @@ from rich.text import Text
 from es_mpi.analysis import wording
 from es_mpi.analysis.finding import Unreadable
 from es_mpi.analysis.groups import swept_settings
+from es_mpi.analysis.race import Standings
 from es_mpi.analysis.runs import DIED, Record
 from es_mpi.core import State
 from es_mpi.runs.progress import seconds_left
@@ -109,6 +110,23 @@ def _needs_explaining(row: Status) -> bool:
     return row.state in ("failed", "unreadable")
 
 
+def _lines(table: Table) -> list[str]:
+    # So wide that nothing is cut or wrapped. The caller takes the colours out of what goes to a file.
+    console = Console(width=2**16, force_terminal=True, color_system="standard")
+    with console.capture() as capture:
+        console.print(table)
+    return [line.rstrip() for line in capture.get().splitlines()]
+
+
+def race_table(standings: Standings) -> str:
+    table = Table(*standings.headings, box=None, pad_edge=False, header_style=None)
+    for column in table.columns[1:]:
+        column.justify = "right"
+    for row in standings.rows:
+        table.add_row(*map(Text, row))
+    return "\n".join([standings.title, *_lines(table)])
+
+
 def as_table(rows: list[Status]) -> str:
     """A line per run, in colour, and then the reasons that are too long for one."""
     table = Table(*_HEADINGS, box=None, pad_edge=False, header_style=None)
@@ -116,11 +134,7 @@ def as_table(rows: list[Status]) -> str:
         column.justify = "right"
     for run, state, *rest in map(_cells, rows):
         table.add_row(Text(run), Text(state, _COLOURS.get(state, "")), *map(Text, rest))
-    # So wide that nothing is cut or wrapped. The caller takes the colours out of what goes to a file.
-    console = Console(width=2**16, force_terminal=True, color_system="standard")
-    with console.capture() as capture:
-        console.print(table)
-    lines = [line.rstrip() for line in capture.get().splitlines()]
+    lines = _lines(table)
     notes = [
         wording.printable(f"{row.run}: {row.reason}" if row.state == "failed" else row.reason)
         for row in filter(_needs_explaining, rows)

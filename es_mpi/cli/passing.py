@@ -8,6 +8,9 @@ import click
 sweep_option = click.option(
     "--sweep", multiple=True, metavar="KEY=A,B...", help="A run for each value, within DIR. May be repeated."
 )
+race_option = click.option(
+    "--race", is_flag=True, help="Stop the poorer runs of the sweep early. DIR/best links to the winner."
+)
 
 
 class PassesOptionsOn(click.Command):

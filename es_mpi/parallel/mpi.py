@@ -178,6 +178,14 @@ class World:
         rows[self._node.rank] = 0
         return dict(zip(self._node.allgather(self.rank), rows, strict=True))
 
+    def node_leaders(self) -> list[int]:
+        """For each rank, the first rank of its node."""
+        return self.gather(self._node.bcast(self.rank))
+
+    def node_cpus(self) -> set[int]:
+        """Those that any rank of this node may use."""
+        return set().union(*self._node.allgather(launcher.own_cpus()))
+
     def cores_per_rank(self) -> int:
         """This rank's share of the CPUs that it may use."""
         own = launcher.own_cpus()

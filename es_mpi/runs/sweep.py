@@ -90,12 +90,17 @@ def naming(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {error}" if name else str(error)) from None
 
 
-def resolve_all(source: str, runs: Mapping[str, Mapping[str, Any]], folder: Path) -> dict[str, Config]:
-    """Each run's settings, by the name of its folder within `folder`. Refuses a folder that is not free."""
+def resolve_all(
+    source: str, runs: Mapping[str, Mapping[str, Any]], folder: Path, within: bool = False
+) -> dict[str, Config]:
+    """Each run's settings, by the name of its folder within `folder`. Refuses a folder that is not free.
+
+    `within`: the source is a file in each run's folder.
+    """
     configs, give_up = {}, time.monotonic() + STOPPING_SECONDS
     for name, overrides in runs.items():
         with naming(name):
-            configs[name] = resolve(source, overrides, folder / name)
+            configs[name] = resolve(folder / name / source if within else source, overrides, folder / name)
             open_own_log(folder / name / LOG_NAME, configs[name])
             while in_use(folder / name):
                 if time.monotonic() > give_up:

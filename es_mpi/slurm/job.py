@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from es_mpi.core import InputError, RunError
 from es_mpi.parallel.launcher import held_signal
+from es_mpi.runs.race import Race
 from es_mpi.slurm.client import ask, call
 from es_mpi.storage import journal
 from es_mpi.storage.reader import Outline
@@ -23,6 +24,7 @@ MAX_IDLE_STARTS = 3
 """Starts in a row that may end without a finished evaluation."""
 MAX_LOST_RANKS = 5
 """How often a job is requeued for a rank that froze or vanished."""
+SUPERVISED, SWEEP_NOTES = "ES_MPI_JOB", ".launches"
 
 
 class JobOutcome(Enum):
@@ -129,7 +131,24 @@ def _outcome(began: Entry, now: Entry) -> JobOutcome:
     return JobOutcome.NOTHING if now.state == "RUNNING" else JobOutcome.CANCELLED
 
 
+def note_sweep(folder: Path, status: int | None) -> None:
+    """A sweep has no log of its own, so under `job` it notes its start (None) and its exit status."""
+    if os.environ.get(SUPERVISED):
+        word = {None: "running", 0: "finished", STOPPED_EARLY: "stopped"}.get(status, "failed")
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / SWEEP_NOTES).open("a") as file:
+            print(word, file=file)
+
+
 def _progress(folder: Path) -> Progress:
+    if (folder / SWEEP_NOTES).exists():
+        notes, runs = (
+            (folder / SWEEP_NOTES).read_text().split(),
+            [_progress(run) for run in folder.glob("*=*")],
+        )
+        race = Race.read(folder)
+        evaluations = sum(run.evaluations for run in runs) + sum(map(len, race.scores if race else ()))
+        return Progress(len(notes), sum(run.generations for run in runs), evaluations, "".join(notes[-1:]))
     if not (folder / LOG_NAME).exists():
         return Progress()
     log = Outline(folder / LOG_NAME)
@@ -171,8 +190,8 @@ def _count(tally: Path) -> int:
 def supervise(job: Entry, launcher: Sequence[str], train_arguments: Sequence[str], folder: Path) -> int:
     """Train, and requeue the job if the run stopped early or lost a rank. Returns the job's exit status."""
     before = _progress(folder)
-    train = [sys.executable, "-P", "-m", "es_mpi", "train", "--out", str(folder), "--", *train_arguments]
-    status, asked = _run([*launcher, *train], _deadline(job))
+    train = [sys.executable, "-P", "-m", "es_mpi", "train", "--out", str(folder), *train_arguments]
+    status, asked = _run([*launcher, *train], _deadline(job) | {SUPERVISED: job.id})
     after = _progress(folder)
     # When one rank exits 75, srun kills those that are slower to, and reports the kill. The log knows better.
     recorded = after.status if after.launches > before.launches else ""

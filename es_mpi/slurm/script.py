@@ -32,12 +32,19 @@ def _output(folder: Path, pattern: str) -> str:
 class Script:
     folder: Path
     """Absolute."""
-    array: Sequence[str]
-    """The folders within it that the tasks of an array train in. Empty for a single run."""
+    runs: Sequence[str]
+    """The folders within it of a sweep's runs. Empty for a single run."""
     ranks: int
     time: str
     mpi: str
     user_options: Sequence[str]
+    one_job: bool = False
+    """Whether the runs share one job. If not, each is a task of an array."""
+    race: bool = False
+
+    @property
+    def array(self) -> Sequence[str]:
+        return () if self.one_job else self.runs
 
     @property
     def path(self) -> Path:
@@ -59,7 +66,10 @@ class Script:
 
     def text(self) -> str:
         out = shlex.quote(str(self.folder))
-        runs = ["runs=(", *(f"  {shlex.quote(name)}" for name in self.array), ")"]
+        runs = ["runs=(", *(f"  {shlex.quote(name)}" for name in self.runs), ")"]
+        arguments = f'"$out/{SETTINGS_NAME}" --out "$out"'
+        if self.one_job:
+            arguments = f'{SETTINGS_NAME} --out "$out" "${{runs[@]/#/--run=}}"{" --race" * self.race}'
         program = shlex.join([sys.executable, "-P", "-m", "es_mpi", "job", f"--mpi={self.mpi}"])
         directives = [*([option] for option in self._own_options()), self.user_options]
         lines = [
@@ -67,8 +77,9 @@ class Script:
             *(f"#SBATCH {' '.join(map(_for_sbatch, words))}" for words in directives if words),
             "set -eu",
             f"cd {shlex.quote(str(Path.cwd()))}",
-            *([*runs, f'out={out}/"${{runs[SLURM_ARRAY_TASK_ID]}}"'] if self.array else [f"out={out}"]),
+            *(runs if self.runs else ()),
+            f'out={out}/"${{runs[SLURM_ARRAY_TASK_ID]}}"' if self.array else f"out={out}",
             "# Trains under srun, and calls scontrol requeue when the run stops early (exit status 75).",
-            f'exec {program} "$out/{SETTINGS_NAME}" --out "$out"',
+            f"exec {program} {arguments}",
         ]
         return "\n".join(lines) + "\n"

@@ -58,7 +58,7 @@ def _supervised_start(
 def _supervised_loop(
     session: Session,
     recorder: Recorder | None,
-    callback: Callback,
+    loop: Loop,
     containment: Containment,
     may_exit: bool,
 ) -> RunResult:
@@ -66,7 +66,7 @@ def _supervised_loop(
     with Supervisor(world, ranks.stop, ranks.watchdog, recorder, may_exit) as supervisor:
         containment.watch(supervisor, ranks.failures)
         try:
-            result = Loop(session, recorder, callback).run()
+            result = loop.run()
         except BaseException as error:
             containment.end_children()
             if world.size > 1 and not isinstance(error, InputError | RunError):  # every rank has those
@@ -86,11 +86,12 @@ def launch(
     comm: Any = None,
     may_exit: bool = False,
     keep_log: bool = True,
+    make_loop: Callable[[Session, Recorder | None, Callback], Loop] | None = None,
 ) -> RunResult:
     """Train until a stop rule or a signal. Every rank calls this, and gets the same result or error.
 
     `may_exit` lets a lone process be ended when native code keeps it from stopping. Without `keep_log`,
-    the folder is only for scratch.
+    the folder is only for scratch. A loop from `make_loop` is run even where the run has finished.
     """
     with mpi.join(comm) as world, ExitStack() as cleanup:
         config = world.agree(read_config)
@@ -130,7 +131,12 @@ def launch(
             )
         )
         try:
-            result = done or _supervised_loop(session, recorder, callback, containment, may_exit)
+            loop = (make_loop or Loop)(session, recorder, callback)
+            result = (
+                done
+                if done and not make_loop
+                else _supervised_loop(session, recorder, loop, containment, may_exit)
+            )
         except Exception as error:
             if recorder:
                 plain = isinstance(error, InputError | RunError)

@@ -39,4 +39,4 @@ def test_a_job_that_is_submitted_from_a_step_inherits_none_of_its_variables(slur
     assert slurm.wait(job) == ("COMPLETED", 0)
     seen = Path("seen").read_text().split("\0")
     assert f"SLURM_JOB_ID={job}" in seen
-    assert not {"SLURM_CPU_BIND=quiet,mask_cpu:0x1", "SLURM_CPUS_PER_TASK=3"} & set(seen)
+    assert not [each for each in seen if "mask_cpu" in each]

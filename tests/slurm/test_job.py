@@ -216,3 +216,16 @@ def test_a_job_outlives_its_time_limit_even_one_that_is_cut_short(slurm, outlivi
     assert slurm.wait(job) == ("COMPLETED", 1), output(job, home / "out")
     assert ("DUE TO TIME LIMIT" in output(job, home / "out")) == (name == "cut")
     assert_same_run(home / "out", undisturbed)
+
+
+@pytest.mark.launcher
+def test_a_race_on_two_nodes_is_requeued_and_its_winner_has_the_bits_of_an_undisturbed_run(
+    slurm, undisturbed
+):
+    job = submit(slurm, "slow-starts.1", "--sweep", "problem.dim=20,400", "--race", "--", "--nodes=2")
+    wait_until(lambda: len(list(Path().glob("pid.*"))) == 2, 120)
+    slurm.run("scancel", "--signal=USR1", "--batch", job)
+    assert slurm.wait(job) == ("COMPLETED", 1), output(job)
+    assert [reason for _, reason in launches("out/best")] == ["SIGUSR1", "race", "stop.generations"]
+    assert generations("out/problem.dim=400") == 75
+    assert_same_run("out/best", undisturbed)

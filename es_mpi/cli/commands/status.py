@@ -23,6 +23,7 @@ def command(places: tuple[str, ...], as_json: bool, watch: bool, interval: float
     """
     from es_mpi.analysis import status
     from es_mpi.analysis.finding import read_runs, require_some
+    from es_mpi.analysis.race import races_of
 
     while True:
         found, unreadable = read_runs(places, lambda run: (run, status.status_of(run)))
@@ -30,6 +31,8 @@ def command(places: tuple[str, ...], as_json: bool, watch: bool, interval: float
             require_some(found, unreadable)
         rows = status.with_unreadable(status.with_swept_settings(found), unreadable)
         text = status.as_json(rows) if as_json else status.as_table(rows)
+        for standings in () if as_json else races_of(run.folder for run, _ in found):
+            text += f"\n\n{status.race_table(standings)}"
         if watch and not as_json:
             click.clear()
             text = f"{time.strftime('%H:%M:%S')}\n{text}"

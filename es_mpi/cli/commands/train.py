@@ -1,29 +1,50 @@
 import gc
+from functools import partial
 from pathlib import Path
 
 import click
 
-from es_mpi.cli.mpiexec import restart_under_mpiexec
-from es_mpi.cli.passing import sweep_option
+from es_mpi.cli.mpiexec import mpiexec_words, restart_under_mpiexec
+from es_mpi.cli.passing import race_option, sweep_option
 from es_mpi.parallel import launcher
 
 
 def _sweep(
     source: str,
     settings: tuple[str, ...],
-    out: str,
     sweep: tuple[str, ...],
+    submitted: tuple[str, ...],
+    folder: Path,
+    race: bool,
     ranks: int | None,
     cores: int | None,
 ) -> int:
-    if launcher.launched_ranks():
-        raise click.UsageError("--sweep starts each run's ranks itself. Run it without mpirun or srun.")
-    from es_mpi.cli.workstation import train_sweep
+    if cores and launcher.launched_ranks():
+        raise click.UsageError("Under mpirun or srun, a sweep has a core for each rank. Drop --cores.")
+    if ranks and ranks > 1:
+        mpiexec_words(ranks)  # for its refusal
+    from es_mpi.cli.pool import heeding_signals, open_pool
+    from es_mpi.cli.race import run_race
+    from es_mpi.cli.sweep import require_a_problem, run_sweep
+    from es_mpi.cli.terminal import drop_unwritable_output
     from es_mpi.config.sources import parse_assignments
     from es_mpi.runs.sweep import expand, resolve_all
+    from es_mpi.slurm.job import note_sweep
 
-    configs = resolve_all(source, expand(sweep, parse_assignments(settings)), Path(out))
-    return train_sweep(configs, Path(out), ranks, cores)
+    drop_unwritable_output()
+    with open_pool(cores, ranks) as pool:
+        runs = {name: dict[str, object]() for name in submitted} or expand(sweep, parse_assignments(settings))
+        configs = pool.on_root(lambda: resolve_all(source, runs, folder, within=bool(submitted)))
+        pool.on_root(lambda: require_a_problem(configs))
+        pool.on_root(lambda: note_sweep(folder, None))
+        status = 1
+        try:
+            with heeding_signals(pool):
+                status = (run_race if race else run_sweep)(pool, configs, folder)
+        finally:
+            if pool.is_root:
+                note_sweep(folder, status)
+    return status
 
 
 @click.command("train")
@@ -34,6 +55,13 @@ def _sweep(
     "-n", "--ranks", type=click.IntRange(1), metavar="RANKS", help="Start mpiexec with this many ranks."
 )
 @sweep_option
+@race_option
+@click.option(
+    "--run", "submitted", multiple=True, hidden=True
+)  # of `submit`: a folder in DIR that holds SOURCE
+@click.option(
+    "--heat", type=(float, Path), hidden=True
+)  # of a race: the share of the budget, and the score's file
 @click.option(
     "--cores", type=click.IntRange(1), metavar="N", help="How many a sweep keeps busy. By default, all."
 )
@@ -43,6 +71,9 @@ def command(
     out: str,
     ranks: int | None,
     sweep: tuple[str, ...],
+    race: bool,
+    submitted: tuple[str, ...],
+    heat: tuple[float, Path] | None,
     cores: int | None,
 ) -> int:
     """Train a policy. The same command again resumes.
@@ -50,14 +81,17 @@ def command(
     SOURCE is a TOML file, a preset's name or a Gymnasium id. A VALUE is read as TOML, else as a bare string.
     Run it under mpirun or srun, with -n, or alone as one rank.
 
-    With --sweep, it keeps this machine's cores busy with a run for each value. Then -n is for each run.
+    With --sweep, it keeps this machine's cores, or those of the launcher's ranks, busy with a run for each
+    value. Then -n is for each run.
     """
     if not out:
         raise click.BadParameter("it is empty.", param_hint="--out")
-    if sweep:
-        return _sweep(source, settings, out, sweep, ranks, cores)
-    if cores:
-        raise click.UsageError("--cores is for --sweep. For one run, give -n.")
+    if sweep or submitted:
+        return _sweep(source, settings, sweep, submitted, Path(out), race, ranks, cores)
+    if cores or race:
+        raise click.UsageError(
+            "--race needs --sweep." if race else "--cores is for --sweep. For one run, give -n."
+        )
     if ranks:
         restart_under_mpiexec(ranks, ["train", "--out", out, "--", source, *settings])
     launcher.hold_signals()
@@ -68,6 +102,7 @@ def command(
     from es_mpi.config.resolve import resolve
     from es_mpi.config.sources import parse_assignments
     from es_mpi.supervision.stopping import STOPPED_EARLY
+    from es_mpi.training.heat import Heat
     from es_mpi.training.launching import launch
 
     drop_unwritable_output()
@@ -75,6 +110,10 @@ def command(
     gc.enable()
     with Display() as display:
         result = launch(
-            lambda: resolve(source, parse_assignments(settings), Path(out)), Path(out), display, may_exit=True
+            lambda: resolve(source, parse_assignments(settings), Path(out)),
+            Path(out),
+            display,
+            may_exit=True,
+            make_loop=partial(Heat, *heat) if heat else None,
         )
     return 0 if result.finished else STOPPED_EARLY

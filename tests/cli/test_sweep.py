@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import es_mpi
-from es_mpi.cli.workstation import ranks_per_run
+from es_mpi.cli.pool import spread
 from tests.analysis.helpers import command, status
 from tests.support import ES_MPI, assert_same_run, background, cli, finish, generations, wait_until
 
@@ -41,7 +41,7 @@ def _files(_in_own_folder):
 
 @given(st.integers(1, 300), st.integers(1, 64))
 def test_the_first_runs_share_the_cores_so_that_the_rest_fill_whole_rounds(runs, cores):
-    shares = ranks_per_run(runs, cores)
+    shares = [ranks for ranks, _ in spread(runs, [cores])]
     first = runs % cores
     assert shares[first:] == [1] * (runs - first)
     assert not first or cores - first < sum(shares[:first]) <= cores

@@ -1,0 +1,107 @@
+"""`--race`: after each round the better half of a sweep's runs goes on, with twice the budget."""
+
+import json
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from es_mpi.analysis import wording
+from es_mpi.cli.pool import Pool
+from es_mpi.cli.sweep import outcome
+from es_mpi.config.schema import Config
+from es_mpi.core import InputError
+from es_mpi.runs.race import FAILED, WINNER_NAME, Race
+from es_mpi.storage.lock import own_folder
+from es_mpi.storage.schema import LOG_NAME
+from es_mpi.supervision.stopping import STOPPED_EARLY
+
+ATTEMPTS = 2
+"""A run that fails is resumed once before it is out: it may only have been killed."""
+
+
+def plan(configs: Mapping[str, Config], folder: Path) -> Race:
+    """The race in the folder, or a new one. Refuses what could not be raced fairly."""
+    stops = [config.stop.model_dump(exclude_none=True) for config in configs.values()]
+    if any("seconds" in stop or not stop.keys() - {"reward"} for stop in stops):
+        raise InputError(
+            "--race shares out a budget that no clock decides: set stop.steps, and no stop.seconds"
+        )
+    senses = {config.problem.sense for config in configs.values()}
+    if len(senses) > 1:
+        raise InputError("--race cannot compare runs that minimize with runs that maximize")
+    new = Race(runs=list(configs), stops=stops, sense=senses.pop())
+    if old := Race.read(folder):
+        if dict(zip(old.runs, old.stops, strict=True)) != dict(zip(new.runs, new.stops, strict=True)):
+            raise InputError(
+                f"{folder} holds a race of other runs, or with other stop rules. Choose another --out. "
+                f"To train its winner for longer, give {folder / WINNER_NAME / LOG_NAME} as SOURCE and "
+                f"{folder / WINNER_NAME} as --out"
+            )
+        return old
+    if begun := next((name for name in (*configs, WINNER_NAME) if (folder / name / LOG_NAME).exists()), None):
+        raise InputError(
+            f"{folder / begun} was trained outside a race, and has a head start. Choose another --out"
+        )
+    return new
+
+
+def _run_round(pool: Pool, race: Race, number: int, configs: Mapping[str, Config], folder: Path) -> int:
+    """0 once it is over, else the race's exit status."""
+    entrants = wording.plural(len(race.entrants(number)), "run")
+    pool.say(f"round {number + 1} of {race.rounds}: {entrants}, to {race.share(number):.1%} of the budget")
+    for attempt in range(1, ATTEMPTS + 1):
+        status = 0
+        for ended in pool.train(
+            {name: configs[name] for name in race.waiting(number)}, folder, race.share(number)
+        ):
+            run = folder / ended.name
+            if ended.status in (0, STOPPED_EARLY) and not ended.report:
+                status = status or STOPPED_EARLY
+                continue
+            if ended.status in (0, STOPPED_EARLY):
+                race.add(number, ended.name, score := json.loads(ended.report))
+                line = f"scores {wording.score(score)}"
+            else:
+                line = pool.on_root(partial(outcome, run, ended))
+                if ended.status == 2 and pool.on_root((run / LOG_NAME).exists):  # its problem has changed
+                    status = 1
+                elif attempt == ATTEMPTS:
+                    race.add(number, ended.name, FAILED)
+                else:
+                    continue
+            pool.on_root(lambda: race.save(folder))
+            pool.say(f"  {ended.name}: {line}")
+        if status or pool.stopping:
+            return status or STOPPED_EARLY * bool(race.waiting(number))
+    return 0
+
+
+def run_race(pool: Pool, configs: Mapping[str, Config], folder: Path) -> int:
+    """Returns the exit status."""
+    with ExitStack() as cleanup:
+
+        def begin() -> Race:
+            plan(configs, folder)  # a refusal comes before any write
+            cleanup.enter_context(own_folder(folder))
+            race = plan(configs, folder)
+            if race.current is None and not race.winner:  # all failed, so what was mended gets its turn
+                race.scores.pop()
+            race.save(folder)
+            return race
+
+        race = pool.on_root(begin)
+        if winner := race.winner:  # asked for again, so its problem may have changed
+            for ended in pool.train({winner: configs[winner]}, folder, alone=1):
+                if ended.status:
+                    pool.say(f"{winner}: {pool.on_root(partial(outcome, folder / winner, ended))}")
+                    return STOPPED_EARLY if ended.status == STOPPED_EARLY else 1
+        while (number := race.current) is not None:
+            if status := _run_round(pool, race, number, configs, folder):
+                pool.say(f"the race has stopped in round {number + 1}. The same command resumes it.")
+                return status
+    if not (winner := race.winner):
+        pool.say("every run that was left has failed. The same command retries them.")
+        return 1
+    pool.say(f"{winner} wins: {pool.on_root(partial(outcome, folder / winner))}. See {folder / WINNER_NAME}")
+    return 0

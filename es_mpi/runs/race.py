@@ -1,0 +1,91 @@
+"""The record of a race: successive halving (Jamieson and Talwalkar, 2016) over a sweep's runs.
+
+It holds only scores. Who goes on, and who wins, follows from those, so no stop can change either.
+"""
+
+import math
+import os
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from es_mpi.core import InputError, RunError
+
+RACE_NAME, WINNER_NAME = "race.json", "best"
+FAILED: Literal["failed"] = "failed"
+Score = float | Literal["failed"] | None
+"""None for a run with no finite or no feasible value."""
+
+
+class Race(BaseModel):
+    runs: list[str]
+    """The names of their folders. Of equals, the earlier goes on."""
+    stops: list[dict[str, float]]
+    """Each one's stop rules."""
+    sense: int
+    scores: list[dict[str, Score]] = []
+    """For each round that has begun, by run."""
+
+    @property
+    def rounds(self) -> int:
+        return max(math.ceil(math.log2(len(self.runs))), min(len(self.runs), 2))
+
+    def share(self, number: int) -> float:
+        """Of its budget, that a run has spent at the end of that round."""
+        return 2.0 ** (number + 1 - self.rounds)
+
+    def ranking(self, number: int) -> list[str]:
+        """Those that have ended that round without failing, the best first."""
+        scores = self.scores[number] if number < len(self.scores) else {}
+
+        def fitness(name: str) -> float:
+            return self.sense * score if isinstance(score := scores[name], float) else -math.inf
+
+        return sorted(
+            (name for name in self.runs if scores.get(name, FAILED) != FAILED), key=fitness, reverse=True
+        )
+
+    def entrants(self, number: int) -> list[str]:
+        """Once the rounds before it are over."""
+        return self.ranking(number - 1)[: math.ceil(len(self.runs) / 2**number)] if number else self.runs
+
+    def waiting(self, number: int) -> list[str]:
+        scored = self.scores[number] if number < len(self.scores) else {}
+        return [name for name in self.entrants(number) if name not in scored]
+
+    @property
+    def current(self) -> int | None:
+        """The first round that is not over."""
+        return next((number for number in range(self.rounds) if self.waiting(number)), None)
+
+    @property
+    def winner(self) -> str | None:
+        return None if self.current is not None else next(iter(self.ranking(self.rounds - 1)), None)
+
+    def add(self, number: int, name: str, score: Score) -> None:
+        self.scores += [{} for _ in range(number + 1 - len(self.scores))]
+        self.scores[number][name] = score
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        try:
+            return cls.model_validate_json((folder / RACE_NAME).read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValidationError):
+            raise InputError(f"{folder / RACE_NAME} is damaged, or is not the record of a race") from None
+
+    def save(self, folder: Path) -> None:
+        temporary, link = folder / f".{RACE_NAME}.tmp", folder / WINNER_NAME
+        try:
+            with temporary.open("w", encoding="utf-8") as file:
+                print(self.model_dump_json(indent=1), file=file, flush=True)
+                os.fsync(file.fileno())
+            temporary.replace(folder / RACE_NAME)
+            if link.is_symlink():
+                link.unlink()
+            if self.winner:
+                link.symlink_to(self.winner)
+        except OSError as error:
+            raise RunError(f"cannot write in {folder}: {error.strerror}") from None

@@ -1,0 +1,143 @@
+"""`--race`, and sweeps under a launcher, with real processes."""
+
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import es_mpi
+from es_mpi.cli.pool import spread
+from es_mpi.runs.race import Race
+from tests.analysis.helpers import command
+from tests.support import (
+    ES_MPI,
+    assert_same_run,
+    background,
+    cli,
+    generations,
+    kill_tree,
+    wait_until,
+)
+
+OBJECTIVE = """
+import os, pathlib, time
+
+def value(x, rng, level):
+    if level == 9:
+        os.abort()
+    if level == 3 and pathlib.Path("hold").exists() and x @ x < 1.95:
+        pathlib.Path("held").touch()
+        time.sleep(600)
+    return level - x @ x + 0.1 * rng.normal()
+"""
+SETTINGS = """
+stop.generations = 20
+eval.every = 3
+search = {method = "ars", sampler = "coordinate", directions = 2}
+problem = {function = "objective.py:value", dim = 2, start = 1.0}
+"""
+TRAIN = ["train", "run.toml", "--out", "runs"]
+
+
+@pytest.fixture(autouse=True)
+def _files(_in_own_folder):
+    Path("objective.py").write_text(OBJECTIVE)
+    Path("run.toml").write_text(SETTINGS)
+
+
+def name(level):
+    return f"problem.kwargs.level={level}"
+
+
+def finished_race(scores, sense=1):
+    race = Race(runs=list(scores), stops=[], sense=sense)
+    while (number := race.current) is not None:
+        for run in race.waiting(number):
+            race.add(number, run, scores[run])
+    return race
+
+
+def test_sixteen_runs_are_halved_three_times_and_take_five_budgets():
+    race = finished_race({str(k): float(k % 11) for k in range(16)})
+    assert [(len(race.scores[k]), race.share(k)) for k in range(race.rounds)] == [
+        (16, 1 / 8),
+        (8, 1 / 4),
+        (4, 1 / 2),
+        (2, 1),
+    ]
+    assert race.winner == "10"
+
+
+@given(
+    st.lists(st.floats(-9, 9) | st.sampled_from([None, "failed"]), min_size=1, max_size=40),
+    st.sampled_from([1, -1]),
+)
+def test_the_winner_is_the_first_of_the_best_and_never_a_run_that_failed(values, sense):
+    race = finished_race({str(k): value for k, value in enumerate(values)}, sense)
+    numbers = [value for value in values if isinstance(value, float)]
+    best = (max if sense > 0 else min)(numbers, default=None)
+    assert race.winner == (str(values.index(best)) if best in values else None)
+    assert Race.model_validate_json(race.model_dump_json()) == race
+
+
+@given(st.integers(1, 60), st.lists(st.integers(1, 16), min_size=1, max_size=5))
+def test_the_runs_that_share_the_cores_all_fit_on_their_nodes_at_once(runs, cores):
+    first = [(ranks, node) for ranks, node in spread(runs, cores) if node is not None]
+    assert len(first) == runs % sum(cores)
+    assert all(ranks >= 1 for ranks, _ in first)
+    assert all(sum(ranks for ranks, at in first if at == node) <= size for node, size in enumerate(cores))
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["stop.seconds=5", "--sweep", "seed=0,1"], "no stop.seconds"),
+        (["--sweep", "problem.minimize=true,false"], "cannot compare"),
+        (["--sweep", "seed=5,6"], "seed=5 was trained outside a race"),
+    ],
+)
+def test_a_race_that_would_not_be_fair_is_refused(words, message):
+    es_mpi.train("run.toml", "runs/seed=5", {"seed": 5, "problem.kwargs.level": 0})
+    with pytest.raises(es_mpi.InputError, match=message):
+        command(*TRAIN, "problem.kwargs.level=0", *words, "--race")
+    assert not Path("runs/race.json").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.launcher
+def test_a_race_survives_sigkill_and_a_crash_and_its_winner_has_the_bits_of_that_run_alone():
+    words = [*TRAIN, "--sweep", "problem.kwargs.level=1,9,2,3", "--race"]
+    Path("hold").touch()
+    with background([*ES_MPI, *words, "--cores", 1]) as job:
+        wait_until(Path("held").exists, 120)
+        kill_tree(job)
+    Path("hold").unlink()
+    assert "in round 1 of 2" in command("status", "runs")
+
+    assert f"{name(3)} wins" in cli(*words, ranks=2).stdout
+    assert Path("runs/best").readlink() == Path(name(3))
+    es_mpi.train("run.toml", "alone", {"problem.kwargs.level": 3})
+    assert_same_run("alone", "runs/best")
+    assert [generations(f"runs/{name(level)}") for level in (1, 2, 3)] == [10, 20, 20]
+    rounds = json.loads(Path("runs/race.json").read_text())["scores"]
+    assert rounds[0][name(9)] == "failed"
+    # On the same seeds the noise is the same, so these differ by just their levels.
+    assert rounds[0][name(3)] - rounds[0][name(1)] == pytest.approx(2)
+    table = command("status", "runs").partition(f"won by {name(3)}")[2].splitlines()[2:]
+    assert [line.split()[0] for line in table] == [name(level) for level in (3, 2, 1, 9)]
+
+    with pytest.raises(es_mpi.InputError, match="holds a race of other runs"):
+        command(*TRAIN, "--sweep", "problem.kwargs.level=1,2", "--race")
+    Path("objective.py").write_text(OBJECTIVE.replace("level - x", "5 - x"))
+    assert "the problem has changed" in cli(*words, status=1).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.launcher
+def test_under_mpirun_a_run_that_crashes_does_not_end_the_others():
+    words = [*TRAIN, "--sweep", "problem.kwargs.level=9,1"]
+    output = cli(*words, ranks=2, status=1, env={"MPIR_CVAR_NUM_CLIQUES": "2"}).stdout
+    assert output.count("1 finished, 1 failed") == 1
+    assert generations(f"runs/{name(1)}") == 20
