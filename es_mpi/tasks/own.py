@@ -17,11 +17,12 @@ from es_mpi.physics.state import STATE
 from es_mpi.problems.importing import describe
 from es_mpi.simd.flow import port
 from es_mpi.simd.program import CannotTrace, Scalar
-from es_mpi.tasks.attribute_starts import AttributeStarts, Snapshot, Survey, leftovers
+from es_mpi.tasks.attribute_starts import AttributeStarts
 from es_mpi.tasks.model_memory import TERRAIN
 from es_mpi.tasks.model_starts import ModelSurvey, Watch, is_large
 from es_mpi.tasks.mujoco_task import MujocoTask, first_observation
 from es_mpi.tasks.robot import FOLLOWS, Robot, objects_of
+from es_mpi.tasks.survey import Snapshot, Survey, leftovers
 from es_mpi.tasks.task import Unsupported, write
 from es_mpi.tasks.tracing.branches import RAISES
 from es_mpi.tasks.tracing.forms import Fixed, state_port
@@ -120,7 +121,7 @@ class OwnTask(Robot):
         self.begin_trial(0)
         self._attributes = AttributeStarts(objects, self.methods, self.memory, unset)
         self._watch_the_model()
-        self.start_size = self._attributes.size + len(self._state())
+        self.start_size = self._attributes.layout.size + len(self._state())
         self.get_ready(1)
         self.methods.require_the_same(self.bodies())
 
@@ -136,13 +137,7 @@ class OwnTask(Robot):
 
         unset = missing & self.methods.variables.keys()
         for trial in range(3):
-            for path, sways in leftovers(self._objects, self.methods, self.memory, partial(start, trial)):
-                if sways:
-                    raise Unsupported(
-                        f"initialize reads what the last episode left in {path}. Episodes run side by side, "
-                        "so a curriculum has to go by self.training_steps"
-                    )
-                unset.add(path)
+            unset |= leftovers(self._objects, self.methods, self.memory, partial(start, trial))
         if read := self.methods.first_read(unset):
             raise Unsupported(f"{read} carries over from one episode to the next. Set it in initialize")
         return unset
@@ -210,11 +205,11 @@ class OwnTask(Robot):
 
     def begin(self, fresh: Scalar, precision: Any) -> None:
         """MuJoCo's own arrays have the state already."""
-        row = port("start", self._attributes.size if precision is None else self.start_size).get()
-        self._attributes.write(row, fresh)
+        row = port("start", self._attributes.layout.size if precision is None else self.start_size).get()
+        self._attributes.layout.write(row, fresh)
         write(port(RAISES, 1), [0.0], fresh)
         if precision is not None:
-            first = self._attributes.size
+            first = self._attributes.layout.size
             for name in STATE:
                 size = np.size(getattr(self.env.data, name))
                 write(data_port(name, size, precision), row[first : (first := first + size)], fresh)

@@ -126,6 +126,9 @@ class Robot(Task):
         run, fresh = partial(self._run, action, precision), negation(moving)
         if fresh is not False:
             run("the first remember", fresh)
+        if fresh is True:
+            observation = array(_listed("observation", run("the first observe", True)))
+            return Outcome(observation, 0.0, {}, False, raises=self._raises())
         if fresh is False or self.methods.covers("observe", "the first observe"):
             observation = array(_listed("observation", run("observe", True)))
         else:
@@ -136,8 +139,12 @@ class Robot(Task):
             observation = cells.get()
         paid, ended = run("reward", moving), run("terminated", moving)
         terms = dict(zip(self._terms, _listed("terms", paid), strict=True))
-        raises = port(RAISES, 1)[0].get() > 0 if self.methods.may_raise else False
-        return Outcome(observation, paid["reward"], terms, ended["terminated"], ended["limit"], raises)
+        return Outcome(
+            observation, paid["reward"], terms, ended["terminated"], ended["limit"], self._raises()
+        )
+
+    def _raises(self) -> Scalar:
+        return port(RAISES, 1)[0].get() > 0 if self.methods.may_raise else False
 
     def live_arrays(self) -> dict[str, Floats]:
         data = self.env.data

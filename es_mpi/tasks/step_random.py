@@ -5,6 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from es_mpi.core import Floats
+from es_mpi.core.jit import kernel
+from es_mpi.core.seeds import mix
+
 _STRIDE, _FIRST, _SECOND = (x - 2**64 for x in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 
 
@@ -13,10 +17,20 @@ def _shifted(bits: Any, count: int) -> Any:
     return (bits >> count) & (2 ** (64 - count) - 1)
 
 
+@kernel
+def _draw(state: int, count: int) -> tuple[int, Floats]:
+    fractions = np.empty(count)
+    for k in range(count):
+        state += _STRIDE
+        fractions[k] = (mix(np.uint64(state)) >> np.uint64(11)) * 2.0**-53
+    return state, fractions
+
+
 def _shape(size: Any, *parameters: Any) -> tuple[int, ...]:
     if size is None:
-        return np.broadcast_shapes(*map(np.shape, parameters))
-    return (size,) if np.ndim(size) == 0 else tuple(size)
+        shapes = {() if isinstance(x, int | float) else np.shape(x) for x in parameters}
+        return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+    return (size,) if isinstance(size, int | np.integer) else tuple(size)
 
 
 class StepRandom:
@@ -31,6 +45,10 @@ class StepRandom:
 
     def _fractions(self, shape: tuple[int, ...]) -> Any:
         """In [0, 1), with 53 random bits."""
+        if type(self._state) is np.int64:  # not traced
+            state, fractions = _draw(self._state, math.prod(shape))
+            self._state = np.int64(state)
+            return fractions.reshape(shape)
         states = self._state + np.arange(math.prod(shape) + 1) * _STRIDE
         self._state, bits = states[-1], states[1:]
         bits = (bits ^ _shifted(bits, 30)) * _FIRST
@@ -59,10 +77,10 @@ class StepRandom:
     def integers(self, low: Any, high: Any = None, size: Any = None, *, endpoint: bool = False) -> Any:
         low, high = (0, low) if high is None else (low, high)
         count = np.subtract(high, low) + endpoint
-        if np.any(count <= 0):
+        if (count <= 0).any():
             raise ValueError("low >= high")
         return np.add(low, count * self._fractions(_shape(size, low, high)) // 1).astype(int)
 
 
 def _drawn(values: Any) -> Any:
-    return values if np.ndim(values) else float(values)
+    return values if values.ndim else float(values)

@@ -4,12 +4,14 @@ import shutil
 from pathlib import Path
 
 import gymnasium
+import mujoco
 import numpy as np
 import pytest
 
 import es_mpi
 from es_mpi.config.resolve import resolve
 from es_mpi.core import InputError, moments
+from es_mpi.lanes import totals
 from es_mpi.physics import passive
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
@@ -197,3 +199,36 @@ def test_ranks_that_the_population_cannot_fill_are_told_of(monkeypatch, bits, fi
     note = idle_note(resolve("Hopper-v5", {"search.directions": 8}), 36, 3, "simd")
     assert f"fills only {filled} of the 3 ranks. A run with search.directions={directions} " in note
     assert not idle_note(resolve("Hopper-v5", {"search.directions": directions}), 36, 3, "simd")
+
+
+@pytest.mark.parametrize(
+    "env", ["HalfCheetah-v5", *(pytest.param(f"{x}-v5", marks=pytest.mark.slow) for x in ("Ant", "Humanoid"))]
+)
+def test_twenty_steps_in_float64_are_mujocos_from_the_lanes_own_start(env):
+    """A hundred time steps, through the first contacts, with nothing reloaded."""
+    problem, theirs = problem_for(env, {"problem.precision": "float64"}), gymnasium.make(env).unwrapped
+    options = theirs.model.opt
+    options.solver, options.iterations, options.tolerance = mujoco.mjtSolver.mjSOL_NEWTON, 100, 0
+    ports, kernels, random = problem.stages.ports, problem.stages.kernels, np.random.default_rng(0)
+    lanes = problem.stages.vector.lanes
+    actions = random.uniform(-1, 1, (20, theirs.model.nu, lanes)) * theirs.action_space.high[:, None]
+    ports["start"][:], ports["busy"][:], ports["moving"][:] = random.random(ports["start"].shape), 1, 0
+    ports["totals"][:], steps = 0, []
+    kernels["begin"]()
+    for action in (0 * actions[0], *actions.astype(np.float32)):
+        ports["action"][:] = action
+        for name in ("prepare", "physics", "finish"):
+            kernels[name]()
+        steps.append({name: ports[name].copy() for name in ("qpos", "qvel", "observation", "totals")})
+
+    for lane in range(lanes):
+        theirs.reset(seed=0)
+        theirs.set_state(steps[0]["qpos"][:, lane], steps[0]["qvel"][:, lane])
+        total, contacts = 0.0, 0
+        for action, ours in zip(actions.astype(np.float32), steps[1:], strict=True):
+            observation, reward, terminated, _, _ = theirs.step(action[:, lane])
+            total, contacts = total + float(reward), contacts + theirs.data.ncon
+            np.testing.assert_allclose(ours["observation"][:, lane], observation, rtol=1e-6, atol=1e-6)
+            assert ours["totals"][totals.RETURN, lane] == pytest.approx(total, rel=1e-6, abs=1e-5)
+            assert ours["totals"][totals.TERMINATED, lane] == terminated
+        assert contacts

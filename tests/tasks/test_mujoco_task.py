@@ -37,21 +37,12 @@ def test_every_episode_starts_from_the_model_as_it_was_loaded():
     assert masses[0].tolist() == masses[2].tolist() != masses[1].tolist()
 
 
-@pytest.mark.parametrize("task", ["Pogo", "Randomized", "Filters", "WithObstacle"])
+@pytest.mark.parametrize("task", ["Randomized", "Filters", "Lone", pytest.param("WithObstacle", marks=pytest.mark.slow)])
 def test_episodes_in_lanes_are_those_of_its_own_python(task):
     problem = problem_for(task)
     assert (problem.engine, problem.reference.engine) == ("simd", "gymnasium")
     assert_like_the_reference(problem, scale=0.05)
     assert problem._task.starts(np.arange(100, 120))[1].all(), "some episodes were left to MuJoCo whole"
-
-
-def test_an_episode_that_changes_what_no_trial_did_is_played_by_mujoco():
-    problem = problem_for("RareChange")
-    ours, theirs = (
-        evaluate(each, np.zeros(problem.dim), [1000, 1001, 1002])[0] for each in (problem, problem.reference)
-    )
-    assert ours[1] == theirs[1]
-    np.testing.assert_allclose(ours["reward"], theirs["reward"], rtol=1e-5)
 
 
 @pytest.mark.parametrize(

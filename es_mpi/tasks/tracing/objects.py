@@ -26,7 +26,7 @@ from es_mpi.tasks.tracing.arrays import MOST_ENTRIES, holds_values
 from es_mpi.tasks.tracing.libraries import BUILTINS, foreign
 
 MOST_LEAVES = 20_000
-_NUMBERS = {bool, int, float, np.float64, np.ndarray}
+_NUMBERS = {bool, int, float, np.bool_, np.int64, np.float64, np.ndarray}
 _INSTALLED = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]))
 _MACHINERY = ("_abc_impl", "_is_protocol", "_field_defaults")
 
@@ -270,7 +270,7 @@ class Objects:
             path, owner, _, value = place
             if type(owner) is CellType and seen.setdefault(id(owner), path) != path:
                 found[path] = Link(seen[id(owner)])
-            elif not (opened := self._open(value, path)):
+            elif type(value) in _NUMBERS or not (opened := self._open(value, path)):
                 found[path] = value
             elif _has_identity(value, opened[1]) and seen.setdefault(id(value), path) != path:
                 found[path] = Link(seen[id(value)])

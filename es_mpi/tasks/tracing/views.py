@@ -62,7 +62,8 @@ class Memory:
         self._sorted = sorted((_address(x), name) for name, x in self.arrays.items())
 
     def locate(self, part: NDArray[Any]) -> Location | None:
-        if part.base is None or not part.size:
+        owner = part.base
+        if owner is None or (type(owner) is np.ndarray and owner.base is None) or not part.size:
             return None
         first, field = self._sorted[bisect.bisect(self._sorted, (_address(part), "~")) - 1]
         whole = self.arrays[field]
@@ -84,7 +85,10 @@ class Fields:
         self._loaded: dict[str, Traced] = {}
 
     def cells(self, field: str) -> Cells:
-        return data_port(field.removeprefix("data."), self._memory.arrays[field].size, self._precision)
+        name, real = field.removeprefix("data."), self._memory.arrays[field]
+        if self._precision is None and real.dtype == np.float32:  # colours, and a height field
+            return port(name, real.size, dtype=np.float32)
+        return data_port(name, real.size, self._precision)
 
     def whole(self, field: str) -> Traced:
         """It is flat."""
