@@ -24,7 +24,17 @@ class Engines:
         self._plain, self._precision, self._try_out = plain, precision, try_out
         self._own = plain.env.unwrapped if isinstance(plain.env.unwrapped, OwnEnvironment) else None
 
-    def make(self, name: str) -> Problem:
+    def choose(self, engine: str) -> tuple[Problem | None, dict[str, Unsupported]]:
+        """That engine or, for `auto`, the fastest that is right. With those that were refused."""
+        refusals: dict[str, Unsupported] = {}
+        for name in ENGINES if engine == "auto" else [engine]:
+            try:
+                return self._make(name), refusals
+            except Unsupported as refusal:
+                refusals[name] = refusal
+        return None, refusals
+
+    def _make(self, name: str) -> Problem:
         """Raises `Unsupported` with every reason against it."""
         if name == "gymnasium":
             return self._gymnasium
@@ -82,16 +92,10 @@ class Engines:
 def choose_engine(
     plain: GymnasiumProblem, engine: str, precision: str, try_out: Callable[[], Trial]
 ) -> Problem:
-    """`auto` takes the fastest that is right, and notes why it passed a faster one over. Any other choice
-    must be met."""
-    engines, passed_over = Engines(plain, precision, try_out), ""
-    for name in ENGINES if engine == "auto" else [engine]:
-        try:
-            problem = engines.make(name)
-            break
-        except Unsupported as reasons:
-            if engine != "auto":
-                raise InputError(f"problem.engine = {engine} is not possible: {reasons}") from None
-            passed_over = str(reasons)
-    problem.engine_note = "; ".join(filter(None, [passed_over, engines.note]))
+    """`auto` notes why it passed a faster one over. Any other choice must be met."""
+    engines = Engines(plain, precision, try_out)
+    problem, refusals = engines.choose(engine)
+    if problem is None:
+        raise InputError(f"problem.engine = {engine} is not possible: {refusals[engine]}")
+    problem.engine_note = "; ".join(filter(None, [*map(str, list(refusals.values())[-1:]), engines.note]))
     return problem

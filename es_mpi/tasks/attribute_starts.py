@@ -33,14 +33,16 @@ class Layout:
     def _add(self, variable: Variable, tags: set[int]) -> dict[Form, tuple[int, int, int]]:
         """For each form: its tag, and where the tag and the numbers go."""
         forms, sizes, firsts = {variable.forms[k]: k for k in sorted(tags)}, {variable.tag_port: 1}, {}
-        ports = {form: variable.port_of(form) for form in forms if isinstance(form, Numbers)}
+        ports: dict[Any, str] = {form: variable.port_of(form) for form in forms if isinstance(form, Numbers)}
         for form, name in ports.items():
             sizes[name] = max(math.prod(form.shape), sizes.get(name, 0))
         for name, size in sizes.items():
             firsts[name] = len(self._blank)
             self._blank += [min(tags) if name == variable.tag_port else 0] * size * (1 + is_whole(name))
         self._ports |= sizes
-        return {x: (k, firsts[variable.tag_port], firsts.get(ports.get(x), 0)) for x, k in forms.items()}
+        return {
+            x: (k, firsts[variable.tag_port], firsts[ports[x]] if x in ports else 0) for x, k in forms.items()
+        }
 
     def row(self, leaves: dict[str, Any], memory: Memory) -> Floats | None:
         """Unless one of them has a new form. A variable that is not among them starts as zeros."""

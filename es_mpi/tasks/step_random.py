@@ -18,7 +18,7 @@ def _shifted(bits: Any, count: int) -> Any:
 
 
 @kernel
-def _draw(state: int, count: int) -> tuple[int, Floats]:
+def _draw(state: Any, count: int) -> tuple[int, Floats]:
     fractions = np.empty(count)
     for k in range(count):
         state += _STRIDE
@@ -30,7 +30,7 @@ def _shape(size: Any, *parameters: Any) -> tuple[int, ...]:
     if size is None:
         shapes = {() if isinstance(x, int | float) else np.shape(x) for x in parameters}
         return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
-    return (size,) if isinstance(size, int | np.integer) else tuple(size)
+    return (int(size),) if isinstance(size, int | np.integer) else tuple(size)
 
 
 class StepRandom:

@@ -14,7 +14,8 @@ from tests.lanes.test_compiled import problem_for
 ENVIRONMENTS = {
     spec.id: TASKS[name]
     for spec in gymnasium.registry.values()
-    if (name := str(spec.entry_point).removeprefix("gymnasium.envs.").replace(":", ".")) in TASKS and "mujoco" in name
+    if (name := str(spec.entry_point).removeprefix("gymnasium.envs.").replace(":", ".")) in TASKS
+    and "mujoco" in name
 }
 
 

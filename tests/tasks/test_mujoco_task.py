@@ -6,7 +6,7 @@ from gymnasium.utils.env_checker import check_env
 
 from es_mpi.core import InputError
 from tests.fixtures import robots
-from tests.lanes.test_lanes import assert_like_the_reference, evaluate
+from tests.lanes.test_lanes import assert_like_the_reference
 from tests.lanes.test_lanes import problem_for as built
 from tests.support import FIXTURES, assert_same_run, cli, read
 
@@ -37,7 +37,9 @@ def test_every_episode_starts_from_the_model_as_it_was_loaded():
     assert masses[0].tolist() == masses[2].tolist() != masses[1].tolist()
 
 
-@pytest.mark.parametrize("task", ["Randomized", "Filters", "Lone", pytest.param("WithObstacle", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "task", ["Randomized", "Filters", "Lone", pytest.param("WithObstacle", marks=pytest.mark.slow)]
+)
 def test_episodes_in_lanes_are_those_of_its_own_python(task):
     problem = problem_for(task)
     assert (problem.engine, problem.reference.engine) == ("simd", "gymnasium")

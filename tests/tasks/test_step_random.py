@@ -15,7 +15,11 @@ def test_its_bits_are_splitmix64s():
 
 @pytest.mark.parametrize(
     ("name", "arguments", "law"),
-    [("uniform", (-1, 3), stats.uniform(-1, 4)), ("normal", (2, 3), stats.norm(2, 3)), ("exponential", (5,), stats.expon(0, 5))],
+    [
+        ("uniform", (-1, 3), stats.uniform(-1, 4)),
+        ("normal", (2, 3), stats.norm(2, 3)),
+        ("exponential", (5,), stats.expon(0, 5)),
+    ],
 )
 def test_it_draws_from_numpys_distributions(name, arguments, law):
     assert stats.kstest(getattr(StepRandom(), name)(*arguments, 20_000), law.cdf).pvalue > 0.01
@@ -31,12 +35,19 @@ def test_integers_are_equally_likely_within_numpys_bounds():
 @pytest.mark.parametrize(
     "call",
     [
-        *("random()", "random((2, 3))", "uniform([0, 1], 2)", "uniform(0, [[1], [2]], (2, 3))",),
+        *(
+            "random()",
+            "random((2, 3))",
+            "uniform([0, 1], 2)",
+            "uniform(0, [[1], [2]], (2, 3))",
+        ),
         *("normal(np.zeros(2))", "standard_normal(4)", "integers(3)", "integers([2, 3])", "exponential()"),
     ],
 )
 def test_a_draw_has_the_type_and_shape_of_numpys(call):
-    ours, theirs = (eval(f"rng.{call}", {"rng": rng, "np": np}) for rng in (StepRandom(), np.random.default_rng(0)))
+    ours, theirs = (
+        eval(f"rng.{call}", {"rng": rng, "np": np}) for rng in (StepRandom(), np.random.default_rng(0))
+    )
     assert (np.shape(ours), np.result_type(ours)) == (np.shape(theirs), np.result_type(theirs))
     assert (type(ours) is float) == (type(theirs) is float)
 
