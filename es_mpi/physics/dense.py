@@ -1,11 +1,11 @@
-"""Solves a positive definite system whose sparsity is known only as it runs: LDLᵀ in square tiles, in loops.
+"""Positive definite systems to which entries are added by traced addresses, as the links between bodies are.
 
-A tile that is zero in every lane is skipped. Working on it would subtract exact zeros, so a lane's result
-does not depend on the others. The last degree of freedom comes first, which keeps a tree's sparsity.
+Each starts as a sparse matrix. An entry's address is `as_row[j] + as_column[i]`, where j ≤ i.
 """
 
 import numpy as np
 
+from es_mpi.physics import linear
 from es_mpi.physics.linear import Matrix
 from es_mpi.physics.spatial import accumulate, zeros
 from es_mpi.simd.flow import Array, array, counting, variable, variables, when
@@ -15,6 +15,25 @@ from es_mpi.simd.operations import INDEX
 from es_mpi.simd.program import Scalar
 
 SIDE = 4
+MOST_UNROLLED = 40
+"""Degrees of freedom. The code of an `UnrolledSystem` grows with their cube."""
+
+
+class UnrolledSystem:
+    """Entries may be added in the pattern alone. Where none is, the result has the sparse solver's bits."""
+
+    def __init__(self, matrix: Matrix, pattern: set[tuple[int, int]]) -> None:
+        size, self._matrix, self._pattern = len(matrix), matrix, sorted(pattern)
+        self.entries, self.as_row = Rows("dense.entries", size * size), Table(np.arange(size))
+        self.as_column = Table(np.arange(size) * size)
+        for i, j in self._pattern:
+            self.entries[i * size + j] = matrix[i].get(j, 0.0)
+
+    def solve(self, right: Array) -> Array:
+        matrix = [dict(row) for row in self._matrix]
+        for i, j in self._pattern:
+            matrix[i][j] = self.entries[i * len(matrix) + j][0]
+        return linear.solve(matrix, right)
 
 
 def _forward(lower: Array, vector: Array) -> Array:
@@ -35,14 +54,18 @@ def _factor(tile: Array) -> tuple[Array, Array]:
     return lower, inverse
 
 
-class DenseSystem:
-    """It starts as a sparse matrix, to which entries may then be added anywhere."""
+class TiledSystem:
+    """LDLᵀ in square tiles, in loops. The last degree of freedom comes first, which keeps a tree's sparsity.
+
+    A tile that is zero in every lane is skipped. Working on it would subtract exact zeros, so a lane's result
+    does not depend on the others.
+    """
 
     def __init__(self, matrix: Matrix) -> None:
         self._size, self._count = len(matrix), -(-len(matrix) // SIDE)
         count, places = self._count, np.arange(len(matrix))[::-1]
         self._tiles = Rows("dense.tiles", count * count, SIDE * SIDE)
-        self._entries = Rows("dense.tiles", (count * SIDE) ** 2)
+        self.entries = Rows("dense.tiles", (count * SIDE) ** 2)
         parts = np.stack(
             [
                 places // SIDE * count * SIDE**2 + places % SIDE * SIDE,
@@ -50,18 +73,13 @@ class DenseSystem:
             ]
         )
         self.as_row, self.as_column = map(Table, parts)
-        """An entry's address is the sum of the two. Its row is the lesser degree of freedom."""
         with counting(0, count) as i, counting(0, i + 1) as j:
             self._tiles[i * count + j] = zeros(SIDE, SIDE)
         for i, row in enumerate(matrix):
             for j, entry in row.items():
-                self._entries[self.as_row[j] + self.as_column[i]] = entry
+                self.entries[self.as_row[j] + self.as_column[i]] = entry
         for padding in range(len(matrix) % SIDE or SIDE, SIDE):
             self._tiles.write(count * count - 1, [padding * (SIDE + 1)], [1.0])
-
-    def add(self, address: Scalar, a: Array, b: Array) -> None:
-        """Adds a · b to an entry."""
-        self._entries[address] = accumulate(self._entries[address][0], a, b)
 
     def _tile(self, i: Scalar, j: Scalar) -> Array:
         return self._tiles[i * self._count + j].reshape(SIDE, SIDE)

@@ -14,7 +14,6 @@ from es_mpi.physics import linear
 from es_mpi.physics.constraints import Group
 from es_mpi.physics.contact_costs import ContactCosts
 from es_mpi.physics.contact_list import ContactList
-from es_mpi.physics.dense import DenseSystem
 from es_mpi.physics.laws import Law
 from es_mpi.physics.linear import Matrix
 from es_mpi.physics.spatial import accumulate, choose
@@ -84,18 +83,11 @@ class _Newton:
                 entries[i][j] = cell.get()
             return entries
 
-        self._gradient = gradient.get()
-        if costs and costs.may_link:
-            step, linked = variables(qacc * 0.0), costs.linked.get()
-            with when(lanes & ~linked):
-                step.set(linear.solve(matrix(), -gradient.get()))
-            with when(lanes & linked, rare=True):
-                costs.add_links(system := DenseSystem(matrix()))
-                step.set(choose(linked, system.solve(-gradient.get()), step.get()))
-            costs.clear_links()
-            self.step = step.get()
+        if costs and costs.links:
+            self.step = costs.newton_step(matrix, gradient, lanes)
         else:
-            self.step = -linear.solve(matrix(), self._gradient)
+            self.step = linear.solve(matrix(), -gradient.get())
+        self._gradient = gradient.get()
         self.is_inexact = self._leaves_its_zones(lanes)
 
     def _along_the_step(self, lanes: Scalar, first: bool = False) -> Iterator[tuple[Law, Array, Array]]:

@@ -88,7 +88,7 @@ class Program:
         port = self.ports.setdefault(name, Port(np.dtype(dtype or self.dtype)))
         if dtype is not None and port.dtype != dtype:
             raise TypeError(f"the port {name} holds {port.dtype}, not {np.dtype(dtype)}")
-        port.rows = max(port.rows, rows)
+        port.rows = max(port.rows, int(rows))
         return port
 
     def new_block(self, region: Region | None) -> Block:

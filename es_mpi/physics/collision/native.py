@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 
 from es_mpi.core import Floats, Ints
 from es_mpi.core.jit import step_kernel
+from es_mpi.physics.collision.separation import REMEMBERED, TOUCHED, are_apart, in_frame
 from es_mpi.physics.collision.shapes import Shape, Touch, contact_frame
 from es_mpi.physics.kinematics import Kinematics, Pose
-from es_mpi.physics.model import HFIELD, MESH, Model, carriers
+from es_mpi.physics.model import CYLINDER, ELLIPSOID, HFIELD, MESH, Model, carriers
 from es_mpi.physics.spatial import zeros
 from es_mpi.simd.calling import Callback, call_c
 from es_mpi.simd.flow import Array, call, counting
@@ -34,7 +35,8 @@ COLLIDE, CAST = 1, 2
 GEOM, CONTACT, RAY = 15, 10, 8
 """The rows of a geom's pose and size; of an `mjPreContact`; and of a ray's body, start, direction and
 lane."""
-MOST_PER_PAIR = 4 * mujoco.mjMAXCONPAIR
+MOST_PER_PAIR, REMEMBERED_PAIRS = 4 * mujoco.mjMAXCONPAIR, 8191
+_ROUND = (ELLIPSOID, CYLINDER)
 
 
 def _entries(pose: Pose, size: Array) -> list[Scalar]:
@@ -81,6 +83,8 @@ class _Context(NamedTuple):
     sizes_vary: bool
     changing: Ints
     scratch: Floats
+    memory: Floats
+    """For `are_apart`: by a hash of the pair, and by lane."""
     # Ports, by record, row and lane:
     request: Floats
     found: Floats
@@ -96,6 +100,11 @@ class _Context(NamedTuple):
     geom_aabb: Floats
     geom_type: NDArray[np.int32]
     geom_dataid: NDArray[np.int32]
+    mesh_vert: NDArray[np.float32]
+    mesh_vertadr: NDArray[np.int32]
+    mesh_vertnum: NDArray[np.int32]
+    mesh_graph: NDArray[np.int32]
+    mesh_graphadr: NDArray[np.int32]
     hfield_size: Floats
     hfield_nrow: NDArray[np.int32]
     hfield_ncol: NDArray[np.int32]
@@ -132,17 +141,16 @@ def _load_terrain(c: _Context, ground: int, x: float, y: float, radius: float, l
 
 
 @step_kernel
-def _in_frame(c: _Context, geom: int, x: float, y: float, z: float) -> tuple[float, float, float]:
-    m = c.geom_xmat[geom]
-    return x * m[0] + y * m[3] + z * m[6], x * m[1] + y * m[4] + z * m[7], x * m[2] + y * m[5] + z * m[8]
-
-
-@step_kernel
 def _collide(c: _Context, geoms: int) -> int:
     """Returns the most contacts of a lane."""
     first, second, request, most = geoms >> 24, geoms & (2**24 - 1), c.request[0], 0
-    collider, width = c.colliders[c.geom_type[first], c.geom_type[second]], request.shape[1]
-    for lane in range(width):
+    kinds, memory = (
+        (c.geom_type[first], c.geom_type[second]),
+        c.memory[(first * 181 + second) % REMEMBERED_PAIRS],
+    )
+    collider = c.colliders[kinds]
+    is_iterative = kinds[0] > HFIELD and (kinds[0] in _ROUND or kinds[1] in _ROUND or kinds[1] == MESH)
+    for lane in range(request.shape[1]):
         if not request[-1, lane]:
             continue
         _place(c, first, request, lane)
@@ -150,9 +158,12 @@ def _collide(c: _Context, geoms: int) -> int:
         margin = request[-2, lane]
         if len(c.terrain) and c.geom_type[first] == HFIELD:
             a, b = c.geom_xpos[first], c.geom_xpos[second]
-            x, y, _ = _in_frame(c, first, b[0] - a[0], b[1] - a[1], b[2] - a[2])
+            x, y, _ = in_frame(c.geom_xmat[first], (b[0] - a[0], b[1] - a[1], b[2] - a[2]))
             _load_terrain(c, first, x, y, c.geom_rbound[second] + margin, lane)
+        if is_iterative and are_apart(c, first, second, margin, memory[lane]):
+            continue
         count = call_c(np.int32, collider, (c.model, c.data, c.scratch.ctypes.data, first, second, margin))
+        memory[lane, TOUCHED] = count
         for k in range(count):
             if k == most:
                 c.found[k, 0], most = math.inf, most + 1
@@ -167,8 +178,8 @@ def _load_terrain_under(c: _Context, ray: Floats, lane: int) -> None:
     for ground in range(len(c.geom_type)):
         if c.geom_type[ground] == HFIELD:
             at, size = c.geom_xpos[ground], c.hfield_size[c.geom_dataid[ground]]
-            x, y, z = _in_frame(c, ground, ray[0] - at[0], ray[1] - at[1], ray[2] - at[2])
-            u, v, w = _in_frame(c, ground, ray[3], ray[4], ray[5])
+            x, y, z = in_frame(c.geom_xmat[ground], (ray[0] - at[0], ray[1] - at[1], ray[2] - at[2]))
+            u, v, w = in_frame(c.geom_xmat[ground], (ray[3], ray[4], ray[5]))
             if abs(w) < 1e-6:
                 _load_terrain(c, ground, 0.0, 0.0, size[0] + size[1], lane)
             else:
@@ -218,9 +229,13 @@ def _callback(function: Any, source: mujoco.MjModel, varying: Any, ports: Mappin
             "geom_size" in varying,
             _changing_geoms(source, varying),
             np.zeros(MOST_PER_PAIR * CONTACT),
+            np.zeros((REMEMBERED_PAIRS, lanes, REMEMBERED)),
             *map(records, (REQUEST, FOUND, SCENE, RAYS), (2 * GEOM + 2, CONTACT, GEOM, RAY)),
             (ports["model.hfield_data"] if "hfield_data" in varying else np.zeros((0, 1))).view(np.uint8),
-            *(getattr(data if hasattr(data, name) else model, name) for name in _Context._fields[12:]),
+            *(
+                getattr(data if hasattr(data, name) else model, name)
+                for name in _Context._fields[_Context._fields.index("geom_xpos") :]
+            ),
         )
     )
     return Callback(function, context), model, data
