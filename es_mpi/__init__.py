@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from es_mpi.analysis.summary import summary
     from es_mpi.api.ask_tell import AskTell
+    from es_mpi.api.least_squares import FitResult, least_squares
     from es_mpi.api.loading import Run, load
     from es_mpi.api.minimizing import Result, minimize
     from es_mpi.api.training import Progress, train
@@ -15,12 +16,14 @@ if TYPE_CHECKING:
 __version__ = "0.4.0"
 __all__ = [
     "AskTell",
+    "FitResult",
     "InputError",
     "MujocoTask",
     "Progress",
     "Result",
     "Run",
     "RunError",
+    "least_squares",
     "load",
     "minimize",
     "summary",
@@ -37,6 +40,8 @@ _HOMES = {
     "train": "api.training",
     "Progress": "api.training",
     "AskTell": "api.ask_tell",
+    "least_squares": "api.least_squares",
+    "FitResult": "api.least_squares",
     "minimize": "api.minimizing",
     "Result": "api.minimizing",
     "summary": "analysis.summary",

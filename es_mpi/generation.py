@@ -12,6 +12,7 @@ from es_mpi.core import Episodes, Ints, RunError, Samples, State, seeds
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
 from es_mpi.problems.problem import Problem
+from es_mpi.runs.memo import Memo
 from es_mpi.runs.ranks import Ranks
 from es_mpi.search.advance import Goal, advance
 from es_mpi.search.results import Results
@@ -31,6 +32,7 @@ class Generation:
     goal: Goal
     results: Results
     ranks: Ranks = field(default_factory=Ranks)
+    memo: Memo | None = None
 
     def run(
         self,
@@ -40,13 +42,22 @@ class Generation:
     ) -> tuple[Checkpoint, Samples, Slots]:
         """`beside` is evaluated along with the population. `review` sees the results before the update: it
         may choose a new best, or end the run by raising `Stop`."""
-        state, ranks, results = checkpoint.state, self.ranks, self.results
         population = self.ask(checkpoint)  # lazy, and the same on every rank
-        work = [*beside, population]  # an evaluation is often the longest, so it goes first
-        ranks.evaluate(self.problem, state, work, results)  # each takes the batches that it can claim
-        ranks.allreduce(state, work, results)  # scalars; one writer per slot, so the sum is exact
-        checkpoint, samples = review(population) if review else checkpoint, results.samples()
-        return self.tell(checkpoint, samples, population.reasons), samples, population
+        self.evaluate(checkpoint, [*beside, population])  # an evaluation is often the longest, so it is first
+        checkpoint = review(population) if review else checkpoint
+        samples = self.results.samples(len(population))
+        return self.tell(checkpoint, samples, population), samples, population
+
+    def evaluate(self, checkpoint: Checkpoint, work: Sequence[Slots]) -> None:
+        state, memo = checkpoint.state, None if checkpoint.noisy else self.memo
+        if memo:
+            memo.spare(work)  # no point is called twice
+        self.ranks.evaluate(
+            self.problem, state, work, self.results
+        )  # each takes the batches that it can claim
+        self.ranks.allreduce(state, work, self.results)  # scalars; one writer per slot, so the sum is exact
+        if memo:
+            memo.fill(work)
 
     def ask(self, checkpoint: Checkpoint) -> Slots:
         state, results, settings = checkpoint.state, self.results, self.config.problem
@@ -60,16 +71,23 @@ class Generation:
             evaluation=False,
             stats_row=results.stats_row,
             observation_stats=results.observation_stats,
-            episodes=results.episodes,
+            episodes=results.episodes[: len(population)],
+            training_steps=checkpoint.steps,
+            layout=results.layout,
+            outputs=results.outputs[: len(population)],
             seed_index=population.sample_seed_index,
         )
 
-    def tell(self, checkpoint: Checkpoint, samples: Samples, skipped: dict[int, str]) -> Checkpoint:
+    def tell(self, checkpoint: Checkpoint, samples: Samples, population: Slots) -> Checkpoint:
         """Pure, and the same on every rank. Where every sample was skipped, the run goes on only if some
         call has worked and the method can."""
-        if len(skipped) < self.strategy.size:
+        checkpoint, skipped = (
+            replace(checkpoint, calls=checkpoint.calls + population.calls),
+            population.reasons,
+        )
+        if len(skipped) < len(population):
             return self._update(checkpoint, samples)
-        if checkpoint.best or not math.isnan(checkpoint.score):
+        if checkpoint.best or checkpoint.closest or not math.isnan(checkpoint.score):
             with suppress(RunError):
                 return self._update(checkpoint, samples)
         raise EverySampleFailed(
@@ -92,7 +110,7 @@ class Generation:
         """The unperturbed parameters, on fresh seeds."""
         fresh = seeds.evaluation_seeds(self.config.seed, state.generation, self.config.eval.episodes)
         slots = Slots.scoring(state.params, from_moments(state.moments), fresh, self.results.evaluation)
-        return replace(slots, metrics=[])
+        return replace(slots, metrics=[], layout=self.results.layout, outputs=self.results.evaluation_outputs)
 
     def score(self, state: State, problem: Problem, policies: Sequence[Scored], seeds: Ints) -> Episodes:
         """Each policy on each seed, as policies × seeds. The generation's own results stay as they are."""

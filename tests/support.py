@@ -125,7 +125,7 @@ def _outcome(folder, extended):
         on_schedule = ~found["evaluations/closing"]
         per_evaluation = [path for path in found if path.startswith(("evaluations/", "metrics/"))]
         found |= {path: found[path][on_schedule] for path in per_evaluation}
-    left_out = ("launches", "best", "candidate", "confirmations") if extended else ("launches",)
+    left_out = ("launches", "best", "candidate", "confirmations", "calls") if extended else ("launches",)
     return {
         path: (np.shape(value), np.asarray(value).tobytes())
         for path, value in found.items()

@@ -95,7 +95,9 @@ def _small_sigma(run: Record) -> Iterator[Finding]:
     untied = np.flatnonzero(run.columns["reward_min"] < run.columns["reward_max"])
     felt = []
     for row in np.unique(untied[np.linspace(0, len(untied) - 1, RECENT, dtype=int)]) if len(untied) else ():
-        sound = ~run.log.read("samples/failed", row).any(axis=1)
+        sound = ~run.log.read("samples/failed", row).any(axis=1) & run.log.read("samples/steps", row).all(
+            axis=1
+        )
         rewards = run.log.read("samples/reward", row)[sound]
         if rewards.size > 1 and rewards.any():
             felt.append(_sigma_is_felt(rewards))

@@ -18,7 +18,7 @@ LOOKS, SAMPLES = 150, 64
 class Course:
     generations: Floats
     samples: Columns
-    """For each searched parameter that is shown, generations × samples."""
+    """For each searched parameter that is shown, generations × samples. A short one repeats its own."""
     logarithmic: set[str]
     choices: dict[str, list[Any]]
     best: dict[str, Any]
@@ -42,7 +42,10 @@ def course_of(run: Run, shown: list[str]) -> Course:
         spread = Spread(spread.names[:count], spread.deviation[:count], spread.correlation[:count, :count])
     return Course(
         looks.astype(float),
-        {name: np.stack([columns[name] for columns in seen]) for name in searched},
+        {
+            name: np.stack([np.resize(columns[name], min(strategy.size, SAMPLES)) for columns in seen])
+            for name in searched
+        },
         logarithmic={name for name, each in declared.items() if each.log},
         choices={name: list(each.choices) for name, each in declared.items() if each.choices},
         best=by_name(best.parameters),

@@ -57,22 +57,24 @@ class AskTell:
 
     @property
     def stop_reason(self) -> str | None:
-        """`converged` or `diverged`, once `cma-es` is done. From then on, `tell` changes nothing."""
+        """`converged`, `diverged` or `flat`, once `cma-es` is done. From then on, `tell` changes nothing."""
         return self._strategy.stop_reason(self.state.strategy_state)
 
     def ask(self) -> Population:
-        """The same points until `tell`."""
+        """The same points until `tell`. With a surrogate, their number varies."""
         return self._strategy.ask(self.state)
 
     def tell(self, rewards: ArrayLike) -> None:
         """A value for each point, in order. One that is not finite counts as the worst."""
-        strategy, given = self._strategy, np.asarray(rewards, float)
-        if given.shape != (strategy.size,):
+        strategy = self._strategy
+        given: Floats = np.ma.filled(np.ma.asarray(rewards, float), np.nan)
+        wanted = strategy.wanted(self.state.strategy_state, strategy.size)
+        if given.shape != (wanted,):
             raise InputError(
-                f"tell needs {strategy.size} values, one per point, not an array of shape {given.shape}"
+                f"tell needs {wanted} values, one per point, not an array of shape {given.shape}"
             )
-        episodes = np.zeros(len(given), EPISODE)
-        episodes["reward"], episodes["failed"] = given, ~np.isfinite(given)
+        episodes = np.zeros(strategy.size, EPISODE)
+        episodes["reward"][:wanted], episodes["failed"][:wanted] = given, ~np.isfinite(given)
         seed_index = strategy.sampler.draw(self.generation, strategy.directions)
         samples = Samples(seed_index, *strategy.split(episodes), moments.empty(0))
         self.state = advance(strategy, self.state, samples, Goal(self._config.problem.sense))

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from es_mpi.api.fits import Fit, fit_of
 from es_mpi.api.points import Best, Spread, evaluated_points, in_own_units
 from es_mpi.api.replay import Replay
 from es_mpi.config.resolve import from_toml
 from es_mpi.config.schema import Config
-from es_mpi.core import UNPERTURBED, Floats, InputError, State, metrics
+from es_mpi.core import Floats, InputError, State, metrics
 from es_mpi.policies import normalizer, spaces
 from es_mpi.policies.policy import Policy
 from es_mpi.problems.importing import recalled_maker
@@ -88,9 +89,24 @@ class Run:
         """The best point that was evaluated, samples included. With noise, the one that was confirmed."""
         checkpoint, space = self.log.checkpoint, self.config.problem.space
         if not isinstance(best := checkpoint.chosen, Scored):
-            raise InputError(f"{self.log.path} has no best yet: nothing has been scored with a finite value")
+            why = "nothing has been scored with a finite value"
+            if closest := checkpoint.closest:
+                why = f"at the point that came closest, {self.log.layout.worst_violation(closest.outputs)}"
+            raise InputError(f"{self.log.path} has no best yet: {why}")
         parameters = space.decode(best.params) if space else best.params.tolist()
         return Best(best.reward, parameters, best.error, best.episodes, best.generation)
+
+    @cached_property
+    def outputs(self) -> dict[str, float]:
+        """The constraints, equalities and metrics of the best point, named as in `samples`."""
+        layout, best = self.log.layout, self.log.checkpoint.chosen
+        row = best.outputs.tolist() if isinstance(best, Scored) else []
+        return dict(list(zip(layout.columns, row, strict=False))[layout.residuals :])
+
+    @cached_property
+    def fit(self) -> Fit | None:
+        """The best point's residuals, error bars and warnings, for a function that returns residuals."""
+        return fit_of(self.config, self.log.checkpoint, self.log.layout.residuals)
 
     def sample_blocks(self) -> Iterator[Columns]:
         """The table of `samples`, a generation at a time, for a run too large to hold."""
@@ -101,7 +117,8 @@ class Run:
     @cached_property
     def samples(self) -> Columns:
         """A row per evaluated point of a function, rebuilt by replay: `generation`, `sample`, the parameters,
-        `value`, `failed` and `reason`. Sample −1 is an evaluation of `params(generation)`."""
+        `value`, any other numbers that it returned, `failed` and `reason`. Sample −1 is an evaluation of
+        `params(generation)`, and −2 a known point."""
         blocks = list(self.sample_blocks())
         return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
@@ -122,13 +139,10 @@ class Run:
 
     def spread(self, generation: int | None = None) -> Spread | None:
         """The deviations and correlations that CMA-ES had learned after that many generations: by default,
-        when it found the best point, as the last may belong to a restart. None for other methods."""
+        at the end of its best descent, as the last may belong to a restart. None for other methods."""
         if generation is None:
-            generation = self.best.generation
-            if getattr(self.log.checkpoint.chosen, "sample", UNPERTURBED) == UNPERTURBED:
-                # The centre waits at an optimum while a restart lags behind it: go back to its last step.
-                moved = np.flatnonzero(self.log.generations["update_norm"][:generation])
-                generation = int(moved[-1]) if len(moved) else generation
+            # The centre waits at an optimum while a restart lags behind it: go back to its last step.
+            generation = int(np.flatnonzero(self.log.generations["update_norm"]).max(initial=0))
         state = self.replay.state(_within("generation", generation, self.generations + 1))
         learned = self.replay.strategy.spread(state)
         return learned and in_own_units(self.config.problem.space, state.params, *learned)

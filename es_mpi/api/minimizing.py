@@ -1,9 +1,7 @@
 """`es_mpi.minimize`, in the manner of SciPy's."""
 
-import functools
-import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,15 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from es_mpi.api.ask_tell import as_vector
-from es_mpi.api.training import Progress, run_to_end
+from es_mpi.api.scipy_arguments import Function, adapted, box_of, calling, settings_of, with_constraints
+from es_mpi.api.training import run_to_end
 from es_mpi.config.schema import Config
-from es_mpi.core import Floats, InputError
-from es_mpi.runs.progress import RunResult
+from es_mpi.core import Floats
+from es_mpi.runs.progress import UNCONVERGED, RunResult
 from es_mpi.search.methods import UPDATES
+from es_mpi.storage.records import Checkpoint
+from es_mpi.training.confirmation import Infeasible
 
 
-@dataclass(frozen=True)
-class Result:
+@dataclass(frozen=True, eq=False)
+class Result(Mapping[str, Any]):
     x: Floats
     """The best point evaluated, samples included. For a noisy function, one that fresh calls confirmed."""
     fun: float
@@ -33,34 +34,17 @@ class Result:
     """The search converged. With a target, `stop.reward`: that was reached."""
     message: str
     """Why it stopped."""
+    status: int
+    """0 on success, and else 1."""
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(vars(self))
 
-def _box(bounds: Any) -> dict[str, Any]:
-    """From (low, high) pairs with None for no bound, or from SciPy's `Bounds`."""
-    if hasattr(bounds, "lb"):
-        return {"problem.lower": np.squeeze(bounds.lb), "problem.upper": np.squeeze(bounds.ub)}
-    try:
-        pairs = [(-np.inf if low is None else low, np.inf if high is None else high) for low, high in bounds]
-    except (TypeError, ValueError):
-        raise InputError(f"bounds must be a (low, high) pair per coordinate, not {bounds!r:.60}") from None
-    return {"problem.lower": [low for low, _ in pairs], "problem.upper": [high for _, high in pairs]}
-
-
-def _with_arguments(f: Callable[..., Any], args: Sequence[Any]) -> Callable[..., Any]:
-    @functools.wraps(f)
-    def bound(x: Floats, **seeded: Any) -> Any:
-        return f(x, *args, **seeded)
-
-    # It still takes `seed` or `rng` if f does.
-    signature = inspect.signature(f)
-    first, *rest = signature.parameters.values()
-    named = [each for each in rest if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
-    left = [each for each in rest if each not in named[: len(args)]]
-    bound.__signature__ = signature.replace(parameters=[first, *left])  # type: ignore[attr-defined]
-    return bound
+    def __len__(self) -> int:
+        return len(vars(self))
 
 
 def _verdict(config: Config, result: RunResult) -> tuple[bool, str]:
@@ -74,8 +58,8 @@ def _verdict(config: Config, result: RunResult) -> tuple[bool, str]:
         )
     if checkpoint.best is None:
         return False, f"ended ({reason}) with no finite value"
-    if reason == "diverged":
-        return False, "diverged: the steps grew without end, so the function may have no minimum"
+    if reason in UNCONVERGED:
+        return False, f"{reason}: {UNCONVERGED[reason]}"
     strategy = UPDATES[config.search.update]
     converged = strategy.convergence(checkpoint.state.strategy_state)
     if reason == "converged":
@@ -96,33 +80,58 @@ def _verdict(config: Config, result: RunResult) -> tuple[bool, str]:
     return bool(converged), message
 
 
+def solve(
+    settings: dict[str, Any],
+    options: Mapping[str, Any],
+    callback: Function | None,
+    out: str | os.PathLike[str] | None,
+    comm: Any,
+) -> tuple[Result, Config, Checkpoint]:
+    folder, settings = Path(out) if out else None, settings | {"problem.minimize": True}
+    try:
+        config, result = run_to_end(settings, folder, settings_of(options), comm, calling(callback))
+    except Infeasible as error:
+        config, reached, success, message = error.config, error.checkpoint, False, str(error)
+        assert reached.closest
+        x, fun = reached.closest.params, reached.closest.reward
+    else:
+        reached, (success, message) = result.checkpoint, _verdict(config, result)
+        x, fun = reached.chosen.params, reached.best.reward if reached.best else np.nan  # else it may be luck
+    counts = reached.state.generation, reached.calls
+    return Result(x.copy(), fun, *counts, success, message, int(not success)), config, reached
+
+
 def minimize(
-    f: Callable[..., Any],
+    fun: Function,
     x0: ArrayLike,
     args: Any = (),
     method: str | None = None,
-    *,
+    jac: Any = None,
+    hess: Any = None,
+    hessp: Any = None,
     bounds: Any = None,
+    constraints: Any = (),
+    tol: float | None = None,
+    callback: Function | None = None,
     options: Mapping[str, Any] | None = None,
-    callback: Callable[[Progress], Any] | None = None,
+    *,
     out: str | os.PathLike[str] | None = None,
     comm: Any = None,
+    **more_options: Any,
 ) -> Result:
-    """Minimize f(x, *args) from x0, on every rank of `comm`. `options` are settings, as for `train`.
+    """Minimize fun(x, *args) from x0, on every rank of `comm`. `options` are settings, as for `train`, or
+    SciPy's `maxiter` and `maxfev`. Derivatives are not used.
 
     With `out`, the run is logged there and resumes.
     """
     args = args if isinstance(args, tuple) else (args,)
+    constrain = with_constraints(constraints) if constraints else lambda x, value: value
+    if args or constraints or jac is True:
+        fun = adapted(fun, args, {}, lambda x, value: constrain(x, value[0] if jac is True else value))
     settings = {
-        "problem.function": _with_arguments(f, args) if args else f,
+        "problem.function": fun,
         "problem.start": as_vector(x0),
-        "problem.minimize": True,
         **({} if method is None else {"search.method": method}),
-        **({} if bounds is None else _box(bounds)),
+        **({} if bounds is None else box_of(bounds)),
     }
-    config, result = run_to_end(settings, Path(out) if out else None, options or {}, comm, callback)
-    reached, chosen = result.checkpoint, result.checkpoint.chosen
-    fun = reached.best.reward if reached.best else np.nan  # a candidate's value may be luck
-    return Result(
-        chosen.params.copy(), fun, reached.state.generation, reached.calls, *_verdict(config, result)
-    )
+    return solve(settings, {"tol": tol, **(options or {}), **more_options}, callback, out, comm)[0]

@@ -11,6 +11,8 @@ from es_mpi.config.parameters import ParameterSpace
 from es_mpi.core import UNPERTURBED, Floats, InputError
 from es_mpi.storage.reader import Columns, Log
 
+KNOWN = -2
+"""In place of a sample's number: a call from before the first generation."""
 NOT_FINITE = "not finite"
 _OWN_COLUMNS = ("generation", "sample", "value", "failed", "reason")
 
@@ -72,7 +74,9 @@ def evaluated_points(log: Log, replay: Replay, space: ParameterSpace | None) -> 
         sample = {"samples": index, "centre": perturbed + index}.get(group, UNPERTURBED)
         reasons.setdefault((generation, sample), reason)
 
-    def rows(generation: int, samples: Sequence[int], points: Floats, values: Any, failed: Any) -> Columns:
+    def rows(
+        generation: int, samples: Sequence[int], points: Floats, values: Any, failed: Any, outputs: Floats
+    ) -> Columns:
         parameters = parameter_columns(space, points)
         why = [
             reasons.get((generation, n), NOT_FINITE) if bad else ""
@@ -83,19 +87,45 @@ def evaluated_points(log: Log, replay: Replay, space: ParameterSpace | None) -> 
             "sample": np.array(samples),
             **{f"parameters.{key}" if key in _OWN_COLUMNS else key: each for key, each in parameters.items()},
             "value": values,
+            **{
+                f"metrics.{name}" if name in _OWN_COLUMNS or name in parameters else name: outputs[:, index]
+                for index, name in enumerate(log.layout.columns)
+            },
             "failed": failed.astype(bool),
             "reason": np.array(why, object),
         }
 
     if not log.length and not len(log.evaluated):
         raise InputError(f"{log.path} has no evaluated point yet")
+    known = log.known
+    if len(known.values):  # the trial call at the start is the first evaluation too, unless it has noise
+        listed = log.evaluations["reward"][:1, :1].ravel()
+        other = ~((known.params == log.start()[0]).all(axis=1) & np.isin(known.values, listed))
+        if count := int(other.sum()):
+            yield rows(
+                0,
+                [KNOWN] * count,
+                known.params[other],
+                known.values[other],
+                np.zeros(count),
+                known.outputs[other],
+            )
     evaluations = {int(generation): row for row, generation in enumerate(log.evaluated)}
     for state, samples in replay.walk():
         if (row := evaluations.get(state.generation)) is not None:
             values, failed = (log.evaluations[name][row : row + 1] for name in ("reward", "failed"))
+            outputs = log.evaluations.get("outputs", np.empty((row + 1, 1, 0)))[row : row + 1]
             with np.errstate(all="ignore"):
-                yield rows(state.generation, [UNPERTURBED], state.params[None], values.mean(1), failed.any(1))
+                means = values.mean(1), failed.any(1), outputs.mean(1)
+            yield rows(state.generation, [UNPERTURBED], state.params[None], *means)
         if samples is not None:
-            episodes = samples.episodes
-            points = replay.strategy.ask(state).points(0, len(episodes))
-            yield rows(state.generation, range(len(episodes)), points, episodes["reward"], episodes["failed"])
+            count = len(population := replay.strategy.ask(state))
+            episodes, points = samples.episodes[:count], population.points(0, count)
+            yield rows(
+                state.generation,
+                range(count),
+                points,
+                episodes["reward"],
+                episodes["failed"],
+                samples.outputs[:count],
+            )

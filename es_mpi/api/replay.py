@@ -11,6 +11,7 @@ from es_mpi.core import RunError, Samples, State, score
 from es_mpi.runs.logs import check_noise
 from es_mpi.search.advance import Goal, advance, first_state
 from es_mpi.search.strategy import Strategy
+from es_mpi.storage.packed import has_checksum
 from es_mpi.storage.reader import Log
 from es_mpi.storage.records import Scored, read_episodes, reward_figures
 
@@ -28,7 +29,7 @@ class Replay:
 
     @cached_property
     def strategy(self) -> Strategy:
-        strategy = compose_strategy(self._config, len(self._last.params))
+        strategy = compose_strategy(self._config, len(self._last.params), known=self._log.known)
         check_noise(self._log, strategy.sampler.fingerprint())
         return strategy
 
@@ -47,7 +48,7 @@ class Replay:
             if samples.checksum() != logged["sample_checksum"][row]:
                 raise self._parted(row + 1, f"its samples (row {row}) are not those that were written")
             state = advance(strategy, state, samples, goal)
-            if state.checksum() != logged["checksum"][row]:
+            if not has_checksum(state, logged["checksum"][row]):
                 raise self._parted(row + 1, "the rebuilt parameters differ from the run's")
             yield samples, state
 
@@ -105,6 +106,8 @@ class Replay:
         for group, kept in (("", self._last), ("/best", best), ("/candidate", candidate)):
             if kept is None or kept.generation != state.generation:
                 continue
+            if isinstance(kept, Scored) and self._is_known(kept):
+                continue
             sample = kept.sample if isinstance(kept, Scored) else -1
             params = state.params if sample < 0 else self.strategy.ask(state)[sample]
             if not (np.array_equal(kept.params, params) and np.array_equal(kept.moments, state.moments)):
@@ -113,6 +116,14 @@ class Replay:
                 )
             if isinstance(kept, Scored) and kept.reward != self._measured(kept, mean):
                 raise self._parted(state.generation, f"{group}/reward is not the score that was measured")
+
+    def _is_known(self, kept: Scored) -> bool:
+        """Whether it is a call from before the first generation."""
+        known = self._log.known
+        if kept.identity != (0, -1) or not len(known.values):
+            return False
+        there = (known.params == kept.params).all(axis=1)
+        return bool((there & ((known.values == kept.reward) | self._log.checkpoint.noisy)).any())
 
     def _measured(self, kept: Scored, evaluation: float) -> float | None:
         """The score that the log's tables give for it."""

@@ -43,6 +43,12 @@ class Progress:
     score: float
     """The mean of the latest evaluation. NaN with none."""
     best_score: float
+    x: Floats
+    """The best parameters so far: a copy."""
+
+    @property
+    def fun(self) -> float:
+        return self.best_score
 
 
 class _Calling(Callback):
@@ -58,7 +64,9 @@ class _Calling(Callback):
             return False
         state, best = checkpoint.state, checkpoint.best.reward if checkpoint.best else float("nan")
         spent = state.generation, checkpoint.steps, checkpoint.seconds
-        answer = self._callback(Progress(*spent, state.params.copy(), checkpoint.score, best))
+        answer = self._callback(
+            Progress(*spent, state.params.copy(), checkpoint.score, best, checkpoint.chosen.params.copy())
+        )
         # Only a true boolean: `lambda p: file.write(…)` must not stop a run.
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
@@ -115,7 +123,7 @@ def run_to_end(
         raise KeyboardInterrupt
     if not result.finished and result.reason != reason_for(Vote.CALLBACK):
         raise SystemExit(STOPPED_EARLY)
-    return read_config(), result
+    return result.config or read_config(), result
 
 
 def train(

@@ -7,7 +7,15 @@ from typing import Any, Self
 
 from es_mpi.analysis.wording import FOR_ENVIRONMENTS, FOR_FUNCTIONS, plural
 from es_mpi.cli.terminal import terminal_width
-from es_mpi.runs.progress import Callback, Launch, RunResult, fraction_done, idle_note, seconds_left
+from es_mpi.runs.progress import (
+    UNCONVERGED,
+    Callback,
+    Launch,
+    RunResult,
+    fraction_done,
+    idle_note,
+    seconds_left,
+)
 from es_mpi.search.methods import UPDATES
 from es_mpi.storage.records import Checkpoint
 
@@ -71,6 +79,9 @@ class Display(Callback):
             print(f"resuming after generation {state.generation:,}", flush=True)
         self._width = terminal_width()
 
+    def _spent(self, checkpoint: Checkpoint) -> int:
+        return checkpoint.steps if self._launch.config.problem.env else checkpoint.calls
+
     def _note_unrepeatable(self) -> None:
         is_env = self._launch.config.problem.env
         what = "one seed gave different episodes" if is_env else "one point gave different values"
@@ -84,7 +95,7 @@ class Display(Callback):
             self._draw(checkpoint)
             self._due = now + BAR_SECONDS
         else:
-            steps = f"{self._words.steps} {checkpoint.steps:,}"
+            steps = f"{self._words.steps} {self._spent(checkpoint):,}"
             print(
                 f"generation {checkpoint.state.generation:,}  {steps}  {self._figures(checkpoint)}",
                 flush=True,
@@ -100,15 +111,15 @@ class Display(Callback):
             self._note_unrepeatable()
         line = f"{'finished' if result.finished else 'stopped'} ({result.reason}): "
         line += f"{plural(checkpoint.state.generation, 'generation')}, "
-        line += f"{plural(checkpoint.steps, words.steps[:-1])} in {_clock(checkpoint.seconds)}"
+        line += f"{plural(self._spent(checkpoint), words.steps[:-1])} in {_clock(checkpoint.seconds)}"
         if best := checkpoint.best:
             error = f" ± {float(f'{best.error:.2g}'):g}" if best.error > 0 else ""
             line += f", best {words.score} {_score(best.reward)}{error} (generation {best.generation:,})"
         if not result.finished and checkpoint.state.generation == self._launch.checkpoint.state.generation:
             line += f"\nno generation finished in this launch's {_clock(time.perf_counter() - self._began)}"
-        if result.reason.startswith("diverged"):
-            line += "\nthe steps grew without end"
-            if not self._launch.config.problem.minimize:
+        if result.reason in UNCONVERGED:
+            line += f"\n{UNCONVERGED[result.reason]}"
+            if result.reason == "diverged" and not self._launch.config.problem.minimize:
                 line += ". The value was maximized: to minimize it, set problem.minimize=true"
         if checkpoint.failed:
             why = (
@@ -130,7 +141,7 @@ class Display(Callback):
             f"best {_score(checkpoint.best.reward)}"
             if exact and checkpoint.best
             else f"{self._words.score} {_score(checkpoint.score)}",
-            f"{(checkpoint.steps - start.steps) / elapsed:,.0f} {self._words.steps}/s",
+            f"{(self._spent(checkpoint) - self._spent(start)) / elapsed:,.0f} {self._words.steps}/s",
         ]
         left = seconds_left(stop, start, checkpoint)
         if left is not None and not finished:

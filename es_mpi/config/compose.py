@@ -3,6 +3,7 @@
 from es_mpi.config.coordinates import coordinates
 from es_mpi.config.schema import Config
 from es_mpi.core import InputError
+from es_mpi.core.outputs import NOTHING_KNOWN, Known
 from es_mpi.search.coordinates import InCoordinates
 from es_mpi.search.estimators import ESTIMATORS
 from es_mpi.search.methods import UPDATES
@@ -11,10 +12,14 @@ from es_mpi.search.samplers import SAMPLERS
 from es_mpi.search.strategy import Setup, Strategy
 
 
-def compose_strategy(config: Config, dim: int, node: Node = ALONE) -> Strategy:
+def compose_strategy(config: Config, dim: int, node: Node = ALONE, known: Known = NOTHING_KNOWN) -> Strategy:
     """Raises `InputError`, on every rank alike, where settings do not suit each other or the dimension."""
     search, optimizer, box = config.search, config.optimizer, coordinates(config.problem, dim)
-    directions = search.directions_for(dim)
+    directions, revision = search.directions_for(dim), search.revision or 1
+    if box and revision == 1:
+        box = box._replace(scale=box.wide)
+    if known.layout.constrained and not UPDATES[search.update].handles_constraints:
+        raise InputError(f"{search.method} cannot keep constraints. Set search.method = cma-es")
     if search.sampler == "coordinate" and directions > dim:
         raise InputError(
             f"search.directions is {directions}, and the coordinate sampler has only {dim} distinct axes. "
@@ -38,6 +43,11 @@ def compose_strategy(config: Config, dim: int, node: Node = ALONE) -> Strategy:
         smoothness=optimizer.smoothness,
         convexity=optimizer.convexity,
         restarts=search.restarts,
+        tolerance=search.tolerance,
+        surrogate=bool(search.surrogate),
+        revision=revision,
+        thrifty=search.directions == "auto",
+        known=known._replace(values=config.problem.sense * known.values),
     )
     strategy = UPDATES[search.update](setup)
     return InCoordinates(strategy, box) if box and not strategy.handles_coordinates else strategy

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from es_mpi.config.parameters import NO_BOUND, ParameterSpace
+from es_mpi.config.parameters import NO_BOUND, ParameterSpace, size_from
 from es_mpi.config.problem import ProblemSettings
 from es_mpi.core import Floats, InputError
 from es_mpi.search.strategy import Coordinates
@@ -11,17 +11,22 @@ _PER_COORDINATE = ("scale", "lower", "upper")
 
 
 def _of_parameters(space: ParameterSpace) -> Coordinates:
-    columns = ([getattr(axis, name) for axis in space.axes] for name in ("size", "lower", "upper", "integer"))
-    return Coordinates(*map(np.array, columns))
+    names = ("size", "lower", "upper", "integer", "wide", "log")
+    categorical = list(dict.fromkeys(axis.choice_of for axis in space.axes if axis.choice_of))
+    groups = [categorical.index(axis.choice_of) if axis.choice_of else -1 for axis in space.axes]
+    columns = [[getattr(axis, name) for axis in space.axes] for name in names]
+    return Coordinates(*map(np.array, [*columns, groups]))
 
 
-def _auto_scale(settings: ProblemSettings, lower: Floats, upper: Floats) -> Floats:
-    """From the settings alone: a file that holds the start may be gone when the log is replayed."""
-    typical = np.maximum(np.abs(1.0 if isinstance(settings.start, str) else settings.start), 1.0)
+def _auto_scale(settings: ProblemSettings, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """That and the wide one, from the settings alone: a file that holds the start may be gone when the log
+    is replayed."""
+    start = np.array(0.0 if isinstance(settings.start, str) else settings.start)
+    typical = np.maximum(np.abs(start), 1.0)
     with np.errstate(all="ignore"):
         width = upper - lower
         # People write ±1e30 for no bound.
-        return np.where((width > 0) & (width < NO_BOUND * typical), width, typical)
+        return size_from(start, width), np.where((width > 0) & (width < NO_BOUND * typical), width, typical)
 
 
 def coordinates(settings: ProblemSettings, dim: int) -> Coordinates | None:
@@ -36,8 +41,11 @@ def coordinates(settings: ProblemSettings, dim: int) -> Coordinates | None:
     lower, upper = np.full(dim, settings.lower), np.full(dim, settings.upper)
     if len(crossed := np.flatnonzero(lower > upper)):
         raise InputError(f"problem.lower is above problem.upper at coordinate {crossed[0]}")
-    scale = _auto_scale(settings, lower, upper) if settings.scale == "auto" else np.full(dim, settings.scale)
-    return Coordinates(scale, lower, upper, integer=np.zeros(dim, bool))
+    if settings.scale == "auto":
+        scale, wide = _auto_scale(settings, lower, upper)
+    else:
+        scale = wide = np.full(dim, settings.scale)
+    return Coordinates.real(scale, lower, upper, wide)
 
 
 def check_inside(settings: ProblemSettings, start: Floats) -> None:

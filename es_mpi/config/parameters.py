@@ -13,6 +13,8 @@ from es_mpi.core import Floats
 Value = bool | int | float | str
 NO_BOUND = 1e15
 """A range this many times a typical value was written to mean no bound."""
+WIDE, WIDE_AROUND_ZERO = 1e3, 1e6
+"""A range so many times the start says little of a parameter's size: (0, 1e10) means "positive"."""
 MAX_INTEGER = 2**53
 """Beyond this, a coordinate cannot hold every whole number."""
 
@@ -26,12 +28,28 @@ class Axis(NamedTuple):
     integer: bool
     typical: float = 1.0
     """0 where it is not known."""
+    start: float | None = None
+    """Where one was given."""
+    log: bool = False
+    choice_of: str | None = None
 
     @property
-    def size(self) -> float:
+    def wide(self) -> float:
         """The distance between its bounds, or a typical value where one is missing, or is such as 1e30."""
         width = self.upper - self.lower
         return self.typical if width == math.inf or width > NO_BOUND * self.typical > 0 else width
+
+    @property
+    def size(self) -> float:
+        return self.wide if self.start is None else float(size_from(self.start, self.upper - self.lower))
+
+
+def size_from(start: Any, width: Any) -> Floats:
+    """The distance between the bounds, unless it dwarfs the start: then the start's size, or 1 for 0."""
+    typical = np.where(start == 0, 1.0, abs(start))
+    return np.where(
+        (width > 0) & (width <= np.where(start == 0, WIDE_AROUND_ZERO, WIDE) * typical), width, typical
+    )
 
 
 class Parameter(Section):
@@ -77,7 +95,7 @@ class Parameter(Section):
         return self
 
     def _check_numbers(self) -> None:
-        lower, upper = self._bounds
+        lower, upper = self.bounds
         if self.start is None and None in (self.lower, self.upper):
             raise ValueError("needs both lower and upper, or a start, or choices")
         if self.start is not None and not (type(self.start) in (int, float) and abs(self.start) < 1e308):
@@ -95,14 +113,14 @@ class Parameter(Section):
                 raise ValueError(f"is an integer, so it needs whole numbers up to 2^53, not {number:g}")
 
     @property
-    def _bounds(self) -> tuple[float, float]:
+    def bounds(self) -> tuple[float, float]:
         return -math.inf if self.lower is None else self.lower, math.inf if self.upper is None else self.upper
 
     def extremes(self) -> list[Value]:
         """Values that take the most room when written: the bounds, and some of many digits between them."""
         if self.choices:
             return self.choices
-        lower, upper = self._bounds
+        lower, upper = self.bounds
         bounds = [each for each in (lower, upper) if math.isfinite(each)]
         within = [each * share for each in bounds for share in (1 / 3, 3 / math.pi, math.pi / 3, 1e-5 / 3)]
         values = [each for each in (*bounds, *within) if lower <= each <= upper]
@@ -112,20 +130,21 @@ class Parameter(Section):
         """Each choice has a coordinate, and the highest wins: an index would put the choices in an order."""
         if self.choices:
             labels = [f"{name}={choice}" for choice in self.choices] if len(self.choices) > 1 else []
-            return [Axis(label, 0.0, 1.0, False) for label in labels]
-        lower, upper = self._bounds
+            return [Axis(label, 0.0, 1.0, False, choice_of=name) for label in labels]
+        lower, upper = self.bounds
         if lower == upper:
             return []
         if self.log:
-            return [Axis(name, math.log(lower) if lower > 0 else -math.inf, math.log(upper), False)]
-        return [Axis(name, lower, upper, self.integer, 0.0 if self.start is None else abs(self.start or 1.0))]
+            return [Axis(name, math.log(lower) if lower > 0 else -math.inf, math.log(upper), False, log=True)]
+        typical = 0.0 if self.start is None else abs(self.start or 1.0)
+        return [Axis(name, lower, upper, self.integer, typical, self.start)]
 
     def encode(self, value: Any) -> list[float]:
         """The coordinates of the nearest allowed value. None stands for the start."""
         if self.choices:
             value = value if value in self.choices else self.start
             return [0.6 if choice == value else 0.5 for choice in self.choices]
-        lower, upper = self._bounds
+        lower, upper = self.bounds
         if type(value) not in (int, float) or (self.log and value <= 0):
             value = self.start
         if value is None:
@@ -137,7 +156,7 @@ class Parameter(Section):
     def decode(self, x: list[float]) -> Value:
         if self.choices:
             return self.choices[x.index(max(x)) if x else 0]
-        lower, upper = self._bounds
+        lower, upper = self.bounds
         value = x[0] if x else lower
         if self.log and x:  # rounded, so that a start of 0.1 does not come back as 0.10000000000000002
             value = float(f"{math.exp(min(value, 709.0)):.14g}")

@@ -96,8 +96,9 @@ def anchor(settings: Settings, folder: Path) -> Settings:
     if problem:  # a policy's module may have given it a path
         settings["problem"] = problem
     _anchor_command(problem, folder)
-    if isinstance(problem.get("start"), str):
-        problem["start"] = _absolute(problem["start"], folder)
+    for key in ("start", "known"):
+        if isinstance(problem.get(key), str):
+            problem[key] = _absolute(problem[key], folder)
     kwargs = problem.get("kwargs")
     model = kwargs.get("xml_file") if isinstance(kwargs, dict) else None
     # A bare name that is not here is one of Gymnasium's own models.

@@ -147,6 +147,9 @@ class ProblemSettings(Section):
     parameters: Parameters | None = None
     """In place of `dim`, `start`, `lower`, `upper` and `scale`: a table for each name, with `lower`, `upper`,
     `start`, `log` and `integer`, or with `choices`. A bare value is fixed. The function then takes a dict."""
+    known: Name | None = None
+    """A table of [earlier evaluations](fitting.md#earlier-evaluations), as `export --samples` writes it. The
+    search starts from the best of them, and does not call them again."""
     on_error: Annotated[str, one_of(("stop", "skip"))] = "stop"
     """With `skip`, a sample that [raises, crashes or times out](functions.md#calls-that-fail) counts as
     failed, and the run goes on. A resume may change it."""
@@ -162,8 +165,8 @@ class ProblemSettings(Section):
     upper: Bounds = math.inf
     """Its upper bounds."""
     scale: Scale = 1.0
-    """The size of each coordinate: σ and the step are in these units. `auto` is the distance between its
-    bounds or, where one is missing, the size of its start but at least 1. The default is 1 if you give
+    """The size of each coordinate: σ and the step are in these units. `auto` [follows its
+    bounds and its start](cma-es.md#scales). The default is 1 if you give
     `search.sigma`, or name a method other than `cma-es`. Named parameters have a scale of their own."""
     vectorized: bool = False
     """The function takes a k × d array, and returns k values."""
@@ -184,7 +187,7 @@ class ProblemSettings(Section):
 
     def inapplicable(self) -> tuple[str, ...]:
         if self.env:
-            return *_FOR_VECTORS, *_FOR_FUNCTIONS, *_FOR_COMMANDS, "parameters"
+            return *_FOR_VECTORS, *_FOR_FUNCTIONS, *_FOR_COMMANDS, "parameters", "known"
         of_others = (*_FOR_FUNCTIONS, "kwargs") if self.command else _FOR_COMMANDS
         return *_FOR_ENVIRONMENTS, *of_others, *(_FOR_VECTORS if self.parameters else ())
 

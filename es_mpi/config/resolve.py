@@ -10,7 +10,7 @@ from es_mpi.config.checking import check
 from es_mpi.config.fields import Settings
 from es_mpi.config.logged import NAMING, resumed
 from es_mpi.config.schema import Config
-from es_mpi.config.sources import Source, merge, parse_toml, read_overrides, read_source
+from es_mpi.config.sources import Source, merge, parse_logged, read_overrides, read_source
 from es_mpi.core import InputError
 from es_mpi.envs import registry
 from es_mpi.policies.mirror import MIRRORED_KINDS
@@ -121,4 +121,4 @@ def _complaint(settings: Settings) -> str | None:
 
 
 def from_toml(text: str) -> Config:
-    return check(parse_toml(text))
+    return check(parse_logged(text))

@@ -18,10 +18,12 @@ class StopSettings(Section):
 
     generations: Natural | None = None
     """Ends the run after this many generations. A function always has a cap: with no other budget, 1,000, or
-    1,000 for each parameter under `cma-es` or with a target."""
+    1,000 for each parameter under `cma-es` or with a target, and 5,000 with a surrogate."""
     steps: Count | None = None
-    """Ends it after the generation that reaches this many training steps. A call of a function is one step.
+    """Ends it after the generation that reaches this many training steps. A sample of a function is one step.
     The default holds only where no other rule is given."""
+    calls: Count | None = None
+    """Never call the function more often than this, [checks included](scores.md#a-budget-of-calls)."""
     seconds: Positive | None = None
     """Ends it after the generation that reaches this much training time."""
     reward: float | None = None
@@ -64,6 +66,8 @@ class Config(Section):
             raise ValueError("stop.reward is compared with evaluations, and eval.every = 0 turns them off")
         if self.problem.env is None and self.policy != PolicySettings():
             raise ValueError(f"policy settings do not apply to the function {self.problem.name}")
+        if self.problem.env and self.stop.calls:
+            raise ValueError("stop.calls is for functions and commands: an environment has stop.steps")
         if self.warm_start and isinstance(self.problem.start, str):
             raise ValueError("give either warm_start or a file as problem.start")
         return self
@@ -88,6 +92,7 @@ class Config(Section):
         pairs = {key: (ours.get(key), theirs.get(key)) for key in ours | theirs}
         for key in ("problem.path", "problem.on_error", "problem.timeout"):  # none alters a finished call
             pairs.pop(key)
+        pairs.pop("search.auto_method", None)
         return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
 

@@ -45,13 +45,15 @@ class SearchSettings(_Scheduled):
 
     method: Annotated[str, one_of(METHODS)] = DEFAULT_METHOD
     """Sets the defaults of the other `search` and `optimizer` keys, and nothing else. A function of over 500
-    parameters gets `snes`."""
+    parameters gets `snes`, and one that returns residuals `gauss-newton`."""
+    auto_method: bool | None = None
+    """Set for you where `method` is left to its default, so that the function's first call may change it."""
     update: Annotated[str, one_of(UPDATES)] = "gradient"
     """How a generation's rewards become the next state."""
     directions: Directions
     """n, the directions per generation. A mirrored (antithetic) direction is two samples. `all` is d. `auto`
-    is 16, or d if that is less; for `cma-es` it gives about 4 + 3 ln d samples. Raise it to fill more ranks,
-    or against noise."""
+    is 16, or d if that is less; `cma-es` and `gauss-newton` then spend few calls. Give a number
+    to [use more ranks](fitting.md#ranks), or against noise."""
     sigma: Positive
     """σ, how far the samples lie from the centre. Where it is adapted or scheduled, its first value."""
     final_sigma: Positive | None = None
@@ -72,12 +74,26 @@ class SearchSettings(_Scheduled):
     """How often `cma-es` starts again, each time with twice the population. 0 stops at the first optimum, and
     any other number uses them all. If not given, it does so until it has found the same best value twice, and
     at most 9 times."""
+    tolerance: Positive | None = None
+    """`cma-es` has converged when its values agree to this: 1e-11 if not given. `gauss-newton` has when a
+    step promises less than this share of the sum of squares: 1e-10."""
+    surrogate: bool | None = None
+    """Whether `cma-es` uses [a model of the function](cma-es.md#the-surrogate) to save calls. By default it
+    does for up to 20 parameters, unless some are integers or choices, or the function is vectorized."""
+    revision: Literal[1, 2] | None = None
+    """Of the rules by which a function's search is scaled and ended. A log keeps its own, so that it resumes
+    as it began: 1 is that of release 0.3."""
 
     def directions_for(self, dim: int) -> int:
         if isinstance(self.directions, int):
             return self.directions
         sides = len(ESTIMATORS[self.estimator].signs)
         return dim if self.directions == "all" else UPDATES[self.update].auto_directions(dim, sides)
+
+    def samples_for(self, dim: int) -> int:
+        """The most of a generation."""
+        estimator = ESTIMATORS[self.estimator]
+        return self.directions_for(dim) * len(estimator.signs) + estimator.centres
 
     def sigma_schedule(self) -> Schedule:
         return self._schedule(self.sigma, self.final_sigma)
@@ -142,7 +158,7 @@ def check_update(update: str, settings: Mapping[str, Any]) -> None:
             )
     for key in settings:
         readers = [name for name, each in UPDATES.items() if key in each.own_settings]
-        if readers and update not in readers:
+        if readers and update not in readers and settings[key] is not False:
             raise ValueError(f"{update} takes no {key}: it is only for {', '.join(readers)}")
 
 

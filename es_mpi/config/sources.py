@@ -36,6 +36,14 @@ def parse_toml(text: str) -> Settings:
         raise InputError(f"broken TOML: {error}{quoted}") from None
 
 
+def parse_logged(text: str) -> Settings:
+    """The settings of a log. One from before `search.revision` keeps the rules that it began with."""
+    settings = parse_toml(text)
+    if "env" not in settings.get("problem", {}):
+        settings.setdefault("search", {}).setdefault("revision", 1)
+    return settings
+
+
 def lower_keys(value: Any) -> Any:
     """Our own keys may be in any letter case. Names in `kwargs` and `parameters` stay as they are."""
     if isinstance(value, list):
@@ -76,7 +84,7 @@ def read_source(source: str | os.PathLike[str], ram: bool = False) -> Source:
     """`ram` is whether an Atari game will be observed through its RAM, which takes another preset."""
     name, path = os.fspath(source), Path(source)
     if path.suffix == ".h5":
-        return Source(parse_toml(Log(path).config), is_preset=False, file=name)
+        return Source(parse_logged(Log(path).config), is_preset=False, file=name)
     if path.suffix == ".py":
         raise InputError(f"name what to train in the file, as in {name}:MyEnv or {name}:objective")
     if path.suffix.lower() == ".toml" or os.path.isfile(name) or name.startswith("/dev/"):  # noqa: PTH113

@@ -3,7 +3,7 @@
 import difflib
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
-StrategyState = dict[str, Floats]
-"""What a search method carries from one generation to the next, by name."""
+Mask = NDArray[np.bool_]
+StrategyState = dict[str, Any]
+"""What a search method carries from one generation to the next, by name: arrays, numbers and flags."""
 Constants = dict[str, NDArray[Any]]
 """Fixed arrays that a policy needs beside its parameters, by name. The log keeps them."""
+NO_OUTPUTS = np.empty((0, 0))
 UNPERTURBED = -1
 """In place of a seed index."""
 
@@ -70,14 +72,16 @@ class Samples:
     centre: Episodes
     """The unperturbed parameters' episode where the estimator asks for one, else empty."""
     moments: Floats
+    outputs: Floats = field(default_factory=lambda: NO_OUTPUTS)
+    """A row per sample, where a function returns more than its value."""
 
     @cached_property
     def episodes(self) -> Episodes:
-        """In the population's order."""
+        """In the population's order. Those that it had no use for come last, with NaN and no steps."""
         return np.frombuffer(self.perturbed.tobytes() + self.centre.tobytes(), EPISODE)
 
     def checksum(self) -> int:
-        return checksum(self.seed_index, self.perturbed, self.centre, self.moments)
+        return checksum(self.seed_index, self.perturbed, self.centre, self.moments, self.outputs)
 
 
 def checksum(*arrays: NDArray[Any]) -> int:

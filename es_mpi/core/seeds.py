@@ -18,6 +18,7 @@ class Stream(IntEnum):
     EVALUATION = 5
     PROBE = 6
     CONFIRMATION = 20
+    GAUSS_NEWTON = 30
 
 
 @kernel

@@ -1,23 +1,23 @@
 """An external program as the function: `problem.command`."""
 
 import json
-import math
 import shutil
 import tempfile
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from es_mpi.core import Constants, Episode, Floats, InputError
+from es_mpi.core import Constants, Floats, InputError
+from es_mpi.core.outputs import Malformed, Outcome, parse
 from es_mpi.isolation.failures import Failures
 from es_mpi.isolation.program import run
 from es_mpi.isolation.worker import CallError, Worker
 from es_mpi.problems.batches import Batch
-from es_mpi.problems.functions import Decode
+from es_mpi.problems.functions import CalledProblem, Decode
 from es_mpi.problems.output import OutputError, Place, Reading
-from es_mpi.problems.problem import Problem
 from es_mpi.problems.program import Program, details
 from es_mpi.problems.templates import TooWideError
 
@@ -25,10 +25,10 @@ PLACE = "place"
 """The constant that says where the trial call's value stood."""
 
 
-class CommandProblem(Problem):
+class CommandProblem(CalledProblem):
     """Each call has a folder in $TMPDIR, which lasts until the next."""
 
-    engine = "command"
+    engine, name = "command", "problem.command"
 
     def __init__(
         self, program: Program, decode: Decode, start: Floats, timeout: float, failures: Failures
@@ -70,43 +70,53 @@ class CommandProblem(Problem):
         failure.folder = self.folder
         raise failure
 
-    def try_out(self, points: Floats) -> None:
+    def try_out(self, points: Floats) -> tuple[Outcome, int]:
         """Learns where the value stands. Refuses a command that gives one at none of the points: one failure
-        may be mere bad luck."""
+        may be mere bad luck. Gives the first outcome, and the calls that it took."""
         errors, self.place = [], None
         for params in points:
             try:
                 reading = self._call(params, 0)
+                outcome = parse(reading.result)
+            except Malformed as error:
+                errors.append(CallError(str(error), details(self.folder)))
+                continue
             except CallError as error:
                 errors.append(error)
                 continue
-            if isinstance(reading.result, float) and not math.isfinite(reading.result):
+            if outcome.failed:
                 errors.append(CallError(f"wrote no finite number in {reading.where}", details(self.folder)))
                 continue
             self.place, self.engine_note = reading.place, f"the trial call read {reading}"
-            return
+            return outcome, len(errors) + 1
         raise InputError(
             f"problem.command {errors[0].reason}\n{errors[0].details}".rstrip()
             + f"\nThat was at the start, and {len(points) - 1} points near it failed too. The command "
             f"runs in a fresh folder, which holds only problem.templates. {self._program.rule}"
         )
 
-    def rollout(
-        self,
-        params: Floats,
-        normalizer: Floats,
-        seed: int,
-        observation_stats: Floats | None = None,
-        cap: int | None = None,
-    ) -> Episode:
-        value = self._call(params, seed).result
-        assert isinstance(value, float)
-        if self._failures.kept and math.isfinite(value):
-            self._failures.kept.offer_best(value, self.folder)
-        return Episode(value, 1, not math.isfinite(value))
+    def call(self, params: Floats, seed: int) -> Any:
+        return self._call(params, seed).result
+
+    def take(self, batch: Batch, slot: int, returned: list[Any]) -> None:
+        try:
+            super().take(batch, slot, returned)
+        except Malformed as error:
+            failure = CallError(str(error).removeprefix(f"{self.name} "), details(self.folder))
+            failure.folder = self.folder
+            raise failure from None
+        value, _, failed = batch.episodes[slot]
+        if self._failures.kept and not failed and batch.layout and batch.layout.feasible(batch.outputs[slot]):
+            self._failures.kept.offer_best(
+                float(value) if len(returned) == 1 else parse(returned[-1]).value, self.folder
+            )
 
     def evaluate(self, batch: Batch) -> None:
-        self._failures.attempt(super().evaluate, batch)
+        self._failures.attempt(self._evaluate, batch)
+
+    def _evaluate(self, batch: Batch) -> None:
+        for slot, seeds in enumerate(batch.seeds.tolist()):
+            self.take(batch, slot, [self.call(batch.params[slot], seed) for seed in seeds])
 
     def close(self) -> None:
         self._worker.close()

@@ -79,6 +79,7 @@ class Failures:
                     self.attempt(evaluate, batch.single(slot))
                 return
             batch.episodes[0] = math.nan, 1, True
+            batch.outputs[:] = math.nan
             batch.reasons[batch.start] = " ".join(error.reason[:1000].replace("\0", "").split())
             self._keep(error, batch, ends_the_run=False)
 

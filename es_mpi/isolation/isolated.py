@@ -123,6 +123,10 @@ class IsolatedProblem(Problem):
         own.metrics = None if batch.metrics is None else []
         done = self._ask(partial(_evaluate, own), self._timeout * len(batch.seeds))
         batch.episodes[:] = done.episodes
+        if batch.layout is None:
+            batch.layout, batch.outputs = done.layout, done.outputs
+        else:
+            batch.outputs[:] = done.outputs
         if batch.metrics is not None:
             batch.metrics += done.metrics
         if len(rows):

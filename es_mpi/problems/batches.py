@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from es_mpi.core import EPISODE, UNPERTURBED, Episodes, Floats, Ints
+from es_mpi.core import EPISODE, NO_OUTPUTS, UNPERTURBED, Episodes, Floats, Ints
 from es_mpi.core.metrics import Part
+from es_mpi.core.outputs import Layout
 from es_mpi.search.population import Points
 
 NO_STATS = np.empty((0, 1))
@@ -39,6 +40,10 @@ class Batch:
     """Why a slot was skipped, by its number."""
     metrics: list[Part] | None = None
     """None unless they are wanted."""
+    layout: Layout | None = None
+    """Of a function's outputs. None: any, and the problem sets both fields to what it found."""
+    outputs: Floats = field(default_factory=lambda: NO_OUTPUTS)
+    """A row for each of the k."""
     training_steps: float = math.inf
     """The run's, when this generation began: for a task's curriculum. Infinite unless these are samples."""
     fallback_steps: int = 0
@@ -53,7 +58,7 @@ class Batch:
         """One of the k, as a view."""
         parts = {
             name: getattr(self, name)[slot : slot + 1]
-            for name in ("params", "seeds", "stats_row", "episodes")
+            for name in ("params", "seeds", "stats_row", "episodes", "outputs")
         }
         return replace(self, start=self.start + slot, **parts)
 
@@ -91,6 +96,17 @@ class Slots:
     reasons: dict[int, str] = field(default_factory=dict)
     metrics: list[Part] | None = None
     training_steps: float = math.inf
+    layout: Layout | None = None
+    outputs: Floats = field(default_factory=lambda: NO_OUTPUTS)
+    keys: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    """Of each slot's point, where a run keeps a memo."""
+    spared: set[int] = field(default_factory=set)
+    """The slots that the memo fills, with no call."""
+
+    @property
+    def calls(self) -> int:
+        """Of a function."""
+        return int(self.episodes["steps"].sum()) - len(self.spared) * self.seeds.shape[1]
 
     @classmethod
     def scoring(
@@ -127,5 +143,7 @@ class Slots:
             start,
             self.reasons,
             self.metrics,
-            self.training_steps,
+            training_steps=self.training_steps,
+            layout=self.layout,
+            outputs=self.outputs[start:stop],
         )

@@ -1,13 +1,15 @@
-"""A plain function from a vector to a reward."""
+"""A plain function from a vector to a value, or to a dict of several numbers."""
 
 import inspect
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from es_mpi.core import Episode, Floats, InputError, Ints, RunError, did_you_mean
+from es_mpi.core.outputs import Malformed, floats, parse
 from es_mpi.problems.batches import Batch
 from es_mpi.problems.builtin_functions import FUNCTIONS
 from es_mpi.problems.importing import import_callable
@@ -67,7 +69,55 @@ def _read_start(start: Start) -> Floats:
     return np.array(values, float).ravel()
 
 
-class FunctionProblem(Problem):
+class CalledProblem(Problem):
+    """A function or a command."""
+
+    name: str
+
+    @abstractmethod
+    def call(self, params: Floats, seed: int) -> Any:
+        """What it returned. `params` is its to spoil."""
+
+    def rollout(
+        self,
+        params: Floats,
+        normalizer: Floats,
+        seed: int,
+        observation_stats: Floats | None = None,
+        cap: int | None = None,
+    ) -> Episode:
+        outcome = parse(self.call(params, seed))
+        return Episode(outcome.value, 1, outcome.failed)
+
+    def evaluate(self, batch: Batch) -> None:
+        plain = batch.layout is not None and not batch.layout.width
+        for slot, seeds in enumerate(batch.seeds.tolist()):
+            params = batch.params[slot]
+            returned = [self.call(params.copy() if len(seeds) > 1 else params, seed) for seed in seeds]
+            if (
+                plain and len(seeds) == 1 and isinstance(value := returned[0], float)
+            ):  # the usual case, quickly
+                batch.episodes[slot] = value, 1, not math.isfinite(value)
+            else:
+                self.take(batch, slot, returned)
+
+    def take(self, batch: Batch, slot: int, returned: list[Any]) -> None:
+        """Fills the slot with the mean of those calls."""
+        try:
+            outcomes = list(map(parse, returned))
+            if batch.layout is None:
+                batch.layout = outcomes[0].layout
+                batch.outputs = np.zeros((len(batch.seeds), batch.layout.width))
+            rows = np.array([np.append(each.value, each.row_for(batch.layout)) for each in outcomes])
+        except Malformed as error:
+            raise Malformed(f"{self.name} {error}") from None
+        with np.errstate(invalid="ignore"):  # unlike sum, cumsum adds in the written order
+            mean = rows[0] if len(rows) == 1 else 0.0 + (rows / len(rows)).cumsum(axis=0)[-1]
+        batch.episodes[slot] = mean[0], len(rows), any(each.failed for each in outcomes)
+        batch.outputs[slot] = mean[1:]
+
+
+class FunctionProblem(CalledProblem):
     engine = "function"
 
     def __init__(
@@ -80,7 +130,7 @@ class FunctionProblem(Problem):
     ) -> None:
         if decode and reference.lower() in FUNCTIONS:
             raise InputError(f"problem.parameters is for your own functions: {reference} takes a vector")
-        self._reference, self._kwargs, self._decode = reference, kwargs, decode
+        self.name, self._kwargs, self._decode = reference, kwargs, decode
         self._function = _find(reference)
         self._seeded = _seed_arguments(
             self._function, reference, kwargs, "one dict" if decode else "a vector"
@@ -96,21 +146,20 @@ class FunctionProblem(Problem):
     def initial_params(self, seed: int) -> Floats:
         return np.full(self.dim, self._start)
 
-    def rollout(
-        self,
-        params: Floats,
-        normalizer: Floats,
-        seed: int,
-        observation_stats: Floats | None = None,
-        cap: int | None = None,
-    ) -> Episode:
+    def call(self, params: Floats, seed: int) -> Any:
         point = self._decode(params) if self._decode else params
-        value = self._function(point, **self._kwargs, **{name: SEEDED[name](seed) for name in self._seeded})
-        try:
-            reward = float(value.item() if isinstance(value, np.ndarray) else value)
-        except (TypeError, ValueError):
-            raise TypeError(f"{self._reference} must return one number, not {value!r:.80}") from None
-        return Episode(reward, 1, not math.isfinite(reward))
+        return self._function(point, **self._kwargs, **{name: SEEDED[name](seed) for name in self._seeded})
+
+
+def _row(returned: Any, row: int, count: int) -> Any:
+    """One point's part of a dict that a vectorized function returned."""
+    if isinstance(returned, Mapping):
+        return {name: _row(each, row, count) for name, each in returned.items()}
+    if np.shape(returned)[:1] != (count,):
+        raise Malformed(
+            f"got {count} points, so each array in its dict needs {count} rows, not {np.shape(returned)}"
+        )
+    return returned[row]
 
 
 def _columns(decode: Decode, points: Floats) -> dict[str, Any]:
@@ -138,31 +187,46 @@ class VectorizedProblem(FunctionProblem):
         super().__init__(reference, kwargs, dim, start, decode)
         self._batch_size = max(1, min(batch_size, BATCH_FLOATS // self.dim))
 
-    def values(self, points: Floats, seeds: Ints) -> Floats:
+    def values(self, points: Floats, seeds: Ints) -> Any:
         """One call. `seed` is an array with one for each point, and `rng` is one generator for all."""
         seeded = {name: SEEDED_BATCH[name](seeds) for name in self._seeded}
         returned = self._function(
             _columns(self._decode, points) if self._decode else points, **self._kwargs, **seeded
         )
+        if isinstance(returned, Mapping):
+            try:
+                return [_row(returned, row, len(seeds)) for row in range(len(seeds))]
+            except Malformed as error:
+                raise RunError(f"{self.name} {error}") from None
         try:
-            values = np.asarray(returned).astype(float, casting="same_kind", copy=False)
-        except (TypeError, ValueError):
+            values = floats(returned, "numbers")
+        except Malformed:
             values = None
         if values is None or values.shape not in ((len(seeds),), (len(seeds), 1)):
             what = f"{returned!r:.60}" if values is None else f"an array of shape {values.shape}"
             raise RunError(
-                f"{self._reference} got {len(seeds)} points as the rows of an array of shape "
+                f"{self.name} got {len(seeds)} points as the rows of an array of shape "
                 f"{(len(seeds), self.dim)}, and returned {what}. With problem.vectorized, it must return one "
                 "value for each row, as x.sum(axis=1) does"
             )
         return values.ravel()
+
+    def call(self, params: Floats, seed: int) -> Any:
+        return self.values(params[None], np.array([seed]))[0]
 
     def batch_size(self, slots: int, ranks: int, evaluation: bool) -> int:
         """Whatever the ranks: BLAS may round a row otherwise in a matrix of another height."""
         return self._batch_size
 
     def evaluate(self, batch: Batch) -> None:
-        values, last = np.empty(batch.seeds.shape), batch.seeds.shape[1] - 1
-        for repeat, seeds in enumerate(batch.seeds.T):
-            values[:, repeat] = self.values(batch.params if repeat == last else batch.params.copy(), seeds)
-        batch.report(values, np.ones(values.shape, np.int64), ~np.isfinite(values))
+        last = batch.seeds.shape[1] - 1
+        returned = [
+            self.values(batch.params if repeat == last else batch.params.copy(), seeds)
+            for repeat, seeds in enumerate(batch.seeds.T)
+        ]
+        if batch.layout is None or batch.layout.width or any(isinstance(each, list) for each in returned):
+            for slot, calls in enumerate(zip(*returned, strict=True)):
+                self.take(batch, slot, list(calls))
+        else:
+            values = np.array(returned).T
+            batch.report(values, np.ones(values.shape, np.int64), ~np.isfinite(values))

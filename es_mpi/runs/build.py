@@ -3,7 +3,7 @@
 import sys
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from gymnasium import Env
 from gymnasium.spaces import Space
@@ -11,6 +11,7 @@ from gymnasium.spaces import Space
 from es_mpi.config.coordinates import check_inside
 from es_mpi.config.schema import Config
 from es_mpi.core import Constants, Floats, InputError, moments
+from es_mpi.core.outputs import Known
 from es_mpi.isolation.failures import Failures
 from es_mpi.isolation.isolated import IsolatedProblem
 from es_mpi.policies.network import Blueprint, Network
@@ -20,6 +21,7 @@ from es_mpi.problems.functions import FunctionProblem, VectorizedProblem
 from es_mpi.problems.importing import describe, import_callable
 from es_mpi.problems.problem import Problem, Trial
 from es_mpi.runs import calls, warm_start
+from es_mpi.runs.known import best_known, find_known
 
 
 def _own_network(config: Config, blueprint: Blueprint, logged: Constants) -> tuple[Network, Constants]:
@@ -145,15 +147,23 @@ def choose_engine(
     return engines.choose_engine(problem, engine, settings.precision, try_out)
 
 
-def starting_point(config: Config, problem: Problem) -> tuple[Floats, Floats]:
-    """The parameters and the normalizer's moments of a new run. A resumed one has them from its log."""
+class Start(NamedTuple):
+    params: Floats
+    observation_stats: Floats
+    known: Known
+
+
+def starting_point(config: Config, problem: Problem) -> Start:
+    """Of a new run. A resumed one has it from its log."""
     if config.warm_start:
         params, observation_stats = warm_start.start_from(config, problem)
     else:
         params, observation_stats = problem.initial_params(config.seed), moments.empty(problem.normalized)
     check_inside(config.problem, params)
-    calls.try_out(config, problem, params)
-    return params, observation_stats
+    known = Known() if config.problem.env else find_known(config, problem, params)
+    if config.problem.known:
+        params = known.params[best_known(known, config.problem.sense)]
+    return Start(params, observation_stats, known)
 
 
 def survival_bonus(config: Config, problem: Problem) -> float:

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import threadpoolctl
 
 from es_mpi.config.problem import ProblemSettings
 from es_mpi.config.schema import Config
-from es_mpi.core import Constants, Floats, InputError, seeds
+from es_mpi.core import Constants, Floats, InputError
 from es_mpi.isolation import isolated
 from es_mpi.isolation.commands import CommandProblem
 from es_mpi.isolation.failures import Failures
@@ -17,9 +16,9 @@ from es_mpi.isolation.kept import KeptCalls
 from es_mpi.parallel import launcher
 from es_mpi.problems.problem import Problem
 from es_mpi.problems.program import Program
+from es_mpi.runs.known import trial_points
 
 OnRoot = Callable[[Callable[[], Constants]], Constants]
-TRIES = 5
 SHOWN = 30
 """The most coordinates in a message."""
 
@@ -68,10 +67,8 @@ def build_command(settings: ProblemSettings, failures: Failures, constants: Cons
 
 def try_out(config: Config, problem: Problem, start: Floats) -> None:
     """For a command whose log does not say where its value stands: one call, or a few where that fails."""
-    if isinstance(problem, CommandProblem) and not problem.place and (space := config.problem.space):
-        sizes = np.array([axis.size for axis in space.axes])
-        noise = seeds.generator(config.seed, seeds.Stream.PROBE).standard_normal((TRIES - 1, len(start)))
-        problem.try_out(np.vstack([start, start + 0.2 * sizes * noise]))
+    if isinstance(problem, CommandProblem) and not problem.place:
+        problem.try_out(trial_points(config, start))
 
 
 def share_place(config: Config, problem: Problem, params: Floats, on_root: OnRoot) -> None:

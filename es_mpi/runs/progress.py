@@ -5,9 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from es_mpi.config.schema import Config, StopSettings
+from es_mpi.config.search import SearchSettings
 from es_mpi.search.estimators import ESTIMATORS
 from es_mpi.search.methods import UPDATES
+from es_mpi.storage.confirmations import Purpose
 from es_mpi.storage.records import Checkpoint
+
+UNCONVERGED = {
+    "diverged": "the steps grew without end, so the function may have no optimum",
+    "flat": "every call gave the same value. Does the function use its parameters, and give enough digits?",
+    "stalled": "no step helps, although the slopes say that one should",
+}
+"""How a search may end by itself without an answer."""
+CLOSING_CALLS = 40
+"""Of `stop.calls`, kept for choosing and scoring the best of a noisy function."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,8 @@ class RunResult:
     reason: str
     checkpoint: Checkpoint
     repeatable: bool = True
+    config: Config | None = None
+    """As the launch had it, once the function had shown what it returns."""
 
 
 class Callback:
@@ -51,11 +64,36 @@ def samples_at_a_time(config: Config, engine: str) -> int:
     return at_a_time(config.problem.precision)
 
 
+def _note_on_calls(search: SearchSettings, dim: int, ranks: int) -> str | None:
+    """A generation waits for its slowest call. So beyond some size, more samples lengthen it by more than
+    they save in generations: see `benchmarks/bench_fits.py`."""
+    sides, samples, is_fit = (
+        len(ESTIMATORS[search.estimator].signs),
+        search.samples_for(dim),
+        search.update != "cma-es",
+    )
+    useful = min(6 * (dim + 1), 4 * samples if dim > 100 else 256) if is_fit else max(16, 4 * dim)
+    directions = max(min(ranks, useful) // sides, UPDATES[search.update].auto_directions(dim, sides))
+    rest = "Spend the other ranks on more seeds, with --sweep, or on the simulator itself"
+    if search.directions == "auto" and (is_fit or search.surrogate) and ranks >= samples:
+        note = f"{search.method} saves calls, and often makes one at a time. On {ranks:,} ranks,"
+    elif ranks <= samples:
+        return None
+    elif directions * sides > samples:
+        note = f"a generation has {samples:,} samples, so it fills only {samples:,} of the {ranks:,} ranks."
+    else:
+        return f"a generation fills {samples:,} of the {ranks:,} ranks. More would gain little. {rest}"
+    note += f" search.directions={directions} would reach the answer sooner"
+    return note + (f". More would gain little. {rest}" if ranks > 2 * useful else "")
+
+
 def idle_note(config: Config, dim: int, ranks: int, engine: str = "") -> str | None:
-    """If some ranks would add no speed: how many the population fills, and what would fill them all."""
+    """If some ranks would add no speed: how many the population fills, and what would be faster."""
+    if not config.problem.env and not config.problem.vectorized and UPDATES[config.search.update].converges:
+        return _note_on_calls(config.search, dim, ranks)
     estimator, problem = ESTIMATORS[config.search.estimator], config.problem
     sides, per_call = len(estimator.signs), samples_at_a_time(config, engine)
-    samples = config.search.directions_for(dim) * sides + estimator.centres
+    samples = config.search.samples_for(dim)
     if (filled := math.ceil(samples / per_call)) >= ranks:
         return None
     if engine == "simd":
@@ -74,8 +112,8 @@ def idle_note(config: Config, dim: int, ranks: int, engine: str = "") -> str | N
 
 def _budgets(stop: StopSettings, checkpoint: Checkpoint) -> list[tuple[float, float]]:
     """(spent, allowed) for each stop rule that time alone will meet."""
-    spent = checkpoint.state.generation, checkpoint.steps, checkpoint.seconds
-    allowed = stop.generations, stop.steps, stop.seconds
+    spent = checkpoint.state.generation, checkpoint.steps, checkpoint.calls, checkpoint.seconds
+    allowed = stop.generations, stop.steps, stop.calls, stop.seconds
     return [(used, limit) for used, limit in zip(spent, allowed, strict=True) if limit]
 
 
@@ -97,6 +135,22 @@ def seconds_left(stop: StopSettings, earlier: Checkpoint, now: Checkpoint) -> fl
     return min(estimates, default=None)
 
 
+def calls_left(config: Config, checkpoint: Checkpoint) -> float:
+    return (config.stop.calls or math.inf) - checkpoint.calls
+
+
+def spare_calls(config: Config, checkpoint: Checkpoint, noisy: bool) -> float:
+    """Those of `stop.calls` that neither the next generation nor the end of the run needs."""
+    if not config.stop.calls:
+        return math.inf
+    state, search = checkpoint.state, config.search
+    wanted = UPDATES[search.update].wanted(state.strategy_state, search.samples_for(len(state.params)))
+    evaluations = bool(config.eval.every) * (1 + (checkpoint.evaluated < state.generation))
+    closing = min(CLOSING_CALLS, config.stop.calls // 3) if noisy else 1
+    needed = wanted * config.problem.episodes + evaluations * config.eval.episodes + closing
+    return calls_left(config, checkpoint) - needed
+
+
 def rule_met(config: Config, checkpoint: Checkpoint) -> str | None:
     stop = config.stop
     if checkpoint.has_reached(stop.reward, config.problem.sense):
@@ -111,4 +165,6 @@ def rule_met(config: Config, checkpoint: Checkpoint) -> str | None:
     for name, value in reached.items():
         if (limit := getattr(stop, name)) is not None and value >= limit:
             return f"stop.{name}"
-    return None
+    # Noise may come to light when a generation's calls are made already. It counts from the next.
+    noisy = checkpoint.noisy and checkpoint.spent[Purpose.ROUTINE].generation < checkpoint.state.generation
+    return "stop.calls" if spare_calls(config, checkpoint, noisy) < 0 else None

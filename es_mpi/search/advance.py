@@ -1,13 +1,13 @@
 """The pure step from one generation's state to the next. Training and replay both take it."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from es_mpi.core import Floats, RunError, Samples, State, failed_as_worst, moments
 from es_mpi.core.jit import kernel
-from es_mpi.search.strategy import Strategy
+from es_mpi.search.strategy import Sequential, Strategy
 
 
 class Goal(NamedTuple):
@@ -29,6 +29,12 @@ def _all_finite(values: Floats) -> bool:
     return finite
 
 
+def _is_finite(value: Any) -> bool:
+    if isinstance(value, np.ndarray) and value.ndim:
+        return value.dtype.kind != "f" or _all_finite(value)
+    return math.isfinite(value)
+
+
 def advance(strategy: Strategy, state: State, samples: Samples, goal: Goal) -> State:
     generation, episodes = state.generation + 1, samples.episodes
     failures = np.count_nonzero(episodes["failed"])
@@ -47,7 +53,8 @@ def advance(strategy: Strategy, state: State, samples: Samples, goal: Goal) -> S
             fitness = np.where(episodes["failed"], strategy.failed_fitness, fitness)
         elif failures:
             fitness = failed_as_worst(fitness, episodes["failed"])
-        params, strategy_state = strategy.tell(state, samples.seed_index, *strategy.split(fitness))
-    if not all(map(_all_finite, (params, *strategy_state.values()))):
+        outputs = [samples.outputs] if isinstance(strategy, Sequential) else []
+        params, strategy_state = strategy.tell(state, samples.seed_index, *strategy.split(fitness), *outputs)
+    if not all(map(_is_finite, (params, *strategy_state.values()))):
         raise RunError(f"the update of generation {generation} overflowed. Lower optimizer.step_size")
     return State(generation, params, strategy_state, moments.merge(state.moments, samples.moments[None]))

@@ -139,3 +139,39 @@ def eigen(matrix: Floats) -> tuple[Floats, Floats]:
                 one, other = vectors[k, j], vectors[k + 1, j]
                 vectors[k, j], vectors[k + 1, j] = c * one + s * other, c * other - s * one
     return diagonal, vectors
+
+
+@kernel
+def cholesky(matrix: Floats, ridge: float) -> Floats:
+    """U, with UᵀU = a positive semidefinite matrix whose diagonal is raised by the share `ridge`.
+
+    An unknown on which nothing depends gets a pivot so large that `solve` leaves it at 0.
+    """
+    size = len(matrix)
+    u, factors = np.zeros((size, size)), np.empty(size)
+    for i in range(size):
+        row = u[i]
+        for j in range(size):
+            row[j] = matrix[i, j]
+        for k in range(i):
+            factors[k] = -u[k, i]
+        add_combination(row, factors[:i], u)
+        least = ridge * matrix[i, i]
+        pivot = math.sqrt(max(row[i], 0.0) + least) if least > 0 else 1e300
+        for j in range(size):
+            row[j] = row[j] / pivot if j > i else 0.0
+        row[i] = pivot
+    return u
+
+
+@kernel
+def solve(u: Floats, right: Floats) -> Floats:
+    """X with UᵀUX = right."""
+    x = right.T.copy()
+    for column in x:
+        for i in range(len(u)):
+            column[i] /= u[i, i]
+            add_multiple(column[i + 1 :], -column[i], u[i, i + 1 :])
+        for i in range(len(u) - 1, -1, -1):
+            column[i] = (column[i] - dot(u[i, i + 1 :], column[i + 1 :])) / u[i, i]
+    return x.T.copy()

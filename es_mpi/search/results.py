@@ -20,9 +20,10 @@ REPORT = np.dtype(
 
 
 class Results:
-    """Its size depends on the episodes, ranks and observations, and never on the parameters."""
+    """Its size depends on the episodes, ranks, observations and outputs, and never on the parameters."""
 
     def __init__(self, strategy: Strategy, evaluations: int, normalized: int, ranks: int) -> None:
+        self.layout = strategy.setup.known.layout
         directions, sides = strategy.directions, len(strategy.estimator.signs)
         observed = min(directions, OBSERVED) if normalized else 0
         layout = np.dtype(
@@ -31,6 +32,8 @@ class Results:
                 ("with_metrics", np.int64),
                 ("episodes", EPISODE, (strategy.size,)),
                 ("evaluation", EPISODE, (evaluations,)),
+                ("outputs", np.float64, (strategy.size, self.layout.width)),
+                ("evaluation_outputs", np.float64, (evaluations, self.layout.width)),
                 ("observation_stats", np.float64, (observed, 1 + 2 * normalized)),
             ]
         )
@@ -42,6 +45,7 @@ class Results:
         self.episodes = record["episodes"][0]
         """Of the population, in its order."""
         self.evaluation = record["evaluation"][0]
+        self.outputs, self.evaluation_outputs = record["outputs"][0], record["evaluation_outputs"][0]
         self.observation_stats = record["observation_stats"][0]
         self.stats_row = np.full(strategy.size, -1)
         """The row of `observation_stats` that each sample feeds, or −1."""
@@ -50,7 +54,9 @@ class Results:
         """Not exchanged: every rank has it from the population."""
         self._split, self._nothing_seen = strategy.split(self.episodes), moments.empty(normalized)
 
-    def samples(self) -> Samples:
-        """Views of the buffer: valid until the next generation."""
+    def samples(self, used: int | None = None) -> Samples:
+        """Views of the buffer: valid until the next generation. The population had `used` samples."""
+        if used is not None and used < len(self.episodes):
+            self.episodes["reward"][used:] = self.outputs[used:] = np.nan
         seen = moments.merge(self._nothing_seen, self.observation_stats)
-        return Samples(self.seed_index, *self._split, seen)
+        return Samples(self.seed_index, *self._split, seen, self.outputs)

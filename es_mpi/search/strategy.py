@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from es_mpi.core import Floats, Ints, State, StrategyState
+from es_mpi.core.outputs import Known
 from es_mpi.search.estimators import Estimator
 from es_mpi.search.node import Node
 from es_mpi.search.optimizers import Stepper
 from es_mpi.search.population import Points, Population
+from es_mpi.search.restarts import NOTHING
 from es_mpi.search.samplers import Sampler
 from es_mpi.search.schedules import Schedule
 
@@ -38,10 +40,20 @@ class Coordinates(NamedTuple):
     lower: Floats
     upper: Floats
     integer: NDArray[np.bool_]
+    wide: Floats
+    """The scale of every other restart, in case the start understates it."""
+    logarithmic: NDArray[np.bool_]
+    groups: Ints
+    """The number of the categorical parameter of which it is a choice, or −1."""
+
+    @classmethod
+    def real(cls, scale: Floats, lower: Floats, upper: Floats, wide: Floats) -> "Coordinates":
+        never = np.zeros(len(scale), bool)
+        return cls(scale, lower, upper, never, wide, never, np.full(len(scale), -1))
 
     @classmethod
     def unbounded(cls, dim: int) -> "Coordinates":
-        return cls(np.ones(dim), np.full(dim, -np.inf), np.full(dim, np.inf), np.zeros(dim, bool))
+        return cls.real(np.ones(dim), np.full(dim, -np.inf), np.full(dim, np.inf), np.ones(dim))
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,13 @@ class Setup:
     smoothness: float | None
     convexity: float | None
     restarts: int | None
+    tolerance: float | None
+    surrogate: bool
+    revision: int
+    thrifty: bool
+    """Whether to spend as few calls as it can. If not, `search.directions` was given, to fill ranks."""
+    known: Known
+    """Its values are fitness: higher is better."""
 
 
 class Strategy(ABC):
@@ -79,6 +98,7 @@ class Strategy(ABC):
     """Whether it can tell when it is done, through `stop_reason`."""
     handles_coordinates: ClassVar[bool] = False
     """Whether it minds `Setup.coordinates` itself. If not, it is wrapped in `InCoordinates`."""
+    handles_constraints: ClassVar[bool] = False
     failed_fitness: ClassVar[float | None] = None
     """What `tell` gets for a failed sample. None: the worst of the others, and an error if all failed."""
 
@@ -92,14 +112,20 @@ class Strategy(ABC):
         self.sampler = sampler or setup.sampler(setup.seed, setup.dim, setup.node)
         signs, centres = setup.estimator.signs, setup.estimator.centres
         self.size = setup.directions * len(signs) + centres
-        """The samples of a generation."""
+        """The most samples of a generation."""
         self._direction = np.arange(self.size) // len(signs)
         self._sign = np.append(np.tile(signs, setup.directions), [0.0] * centres)
 
     def ask(self, state: State) -> Population:
         seed_index = self.sampler.draw(state.generation, self.directions)
         points = self.points(state, seed_index.take(self._direction, mode="clip"), self._sign)
-        return Population(self.setup.seed, state.generation, seed_index, self._direction, points)
+        direction = self._direction[: self.wanted(state.strategy_state, self.size)]
+        return Population(self.setup.seed, state.generation, seed_index, direction, points)
+
+    @staticmethod
+    def wanted(strategy_state: StrategyState, size: int) -> int:
+        """How many samples the next generation has, of the `size` that it may."""
+        return size
 
     def split(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """A value per sample, as directions × sides, and the centre's if there is one."""
@@ -121,7 +147,7 @@ class Strategy(ABC):
 
     @staticmethod
     def stop_reason(strategy_state: StrategyState) -> str | None:
-        """`converged` or `diverged`, once there is no use in going on."""
+        """`converged`, `diverged`, `flat` or `stalled`, once there is no use in going on."""
         return None
 
     @staticmethod
@@ -132,3 +158,29 @@ class Strategy(ABC):
     def spread(self, state: State) -> tuple[Floats, Floats] | None:
         """The samples' deviation in each coordinate, and their correlations, where it learns them."""
         return None
+
+
+class Sequential(Strategy):
+    """For functions. It names its points outright, may want fewer than `size`, and sees the outputs."""
+
+    converges = handles_coordinates = True
+    failed_fitness = NOTHING
+
+    @abstractmethod
+    def propose(self, state: State) -> Floats:
+        """The generation's points, as rows."""
+
+    @abstractmethod
+    def learn(self, state: State, fitness: Floats, outputs: Floats) -> tuple[Floats, StrategyState]:
+        """The next parameters and state, from the fitness and the row of outputs of each of those."""
+
+    def points(self, state: State, seed_index: Ints, sign: Floats) -> Points:
+        points = self.propose(state)
+        return lambda start, stop: points[start:stop].copy()
+
+    def tell(
+        self, state: State, seed_index: Ints, fitness: Floats, centre: Floats, outputs: Floats | None = None
+    ) -> tuple[Floats, StrategyState]:
+        count = self.wanted(state.strategy_state, self.size)
+        rows = outputs[:count] if outputs is not None and outputs.size else np.empty((count, 0))
+        return self.learn(state, fitness.ravel()[:count], rows)

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from es_mpi.config.compose import compose_strategy
+from es_mpi.config.logged import suited_to
 from es_mpi.config.schema import Config
 from es_mpi.core import InputError, checksum
+from es_mpi.core.outputs import Known
 from es_mpi.isolation.worker import CallError
 from es_mpi.problems.importing import describe
 from es_mpi.problems.problem import Problem
@@ -53,6 +55,7 @@ class Preflight:
         self._ranks, self._time_limit = ranks, time_limit
         self._open, self._key = ExitStack(), ""
         self._seconds: float | None = None
+        self._known = Known()
         self.notes: set[str] = set()
 
     def close(self) -> None:
@@ -72,10 +75,13 @@ class Preflight:
 
     def _time_a_sample(self, config: Config, problem: Problem, log: Log | None) -> float:
         began = time.perf_counter()
-        params, _ = log.start() if log else build.starting_point(config, problem)
-        if config.problem.command and not log:  # finding the start has tried it out
-            self.notes.add(f"note: {problem.engine_note}")
-            return time.perf_counter() - began
+        if log:
+            params = log.start()[0]
+        else:
+            params, _, self._known = build.starting_point(config, problem)
+            if len(self._known.values) and self._known.calls:  # finding the start has tried it out
+                self.notes |= {f"note: {problem.engine_note}"} if problem.engine_note else set()
+                return (time.perf_counter() - began) / self._known.calls
         with _as_refusal():
             if config.problem.env:
                 trial.episodes(problem, params, 1)  # so that compiling is not timed
@@ -90,7 +96,11 @@ class Preflight:
         log = open_own_log(folder / LOG_NAME, config)
         problem = self._build(config, log)
         check_memory(config, problem.dim, 1)
-        strategy = compose_strategy(config, problem.dim, Alone() if log else _Unfilled())
+        if not log:
+            self._seconds = self._seconds or self._time_a_sample(config, problem, None)
+        known = log.known if log else self._known
+        config = suited_to(known.layout, config)
+        strategy = compose_strategy(config, problem.dim, Alone() if log else _Unfilled(), known)
         if log:
             check_noise(log, strategy.sampler.fingerprint())
             calls.try_out(config, problem, read_resume_state(log, config, problem).checkpoint.state.params)

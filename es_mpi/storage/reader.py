@@ -20,7 +20,14 @@ from es_mpi.core import Constants, Floats, InputError, Samples
 from es_mpi.storage import schema
 from es_mpi.storage.confirmations import read_confirmations
 from es_mpi.storage.failures import read_failures
-from es_mpi.storage.records import Checkpoint, read_checkpoint, read_moments, read_samples
+from es_mpi.storage.records import (
+    Checkpoint,
+    read_checkpoint,
+    read_known,
+    read_layout,
+    read_moments,
+    read_samples,
+)
 
 BLOCK_BYTES = 2**22
 Columns = dict[str, NDArray[Any]]
@@ -58,6 +65,7 @@ class Outline:
     def _read_now(self, file: h5py.File) -> None:
         self.attributes: dict[str, Any] = dict(file.attrs)
         self.config: str = self.attributes["config"]
+        self.layout = read_layout(file)
         checksums = file["generations/checksum"]
         self.length = len(checksums)
         self._mark = checksums[-1:].tolist()
@@ -187,6 +195,7 @@ class Log(Outline):
     def _read_now(self, file: h5py.File) -> None:
         super()._read_now(file)
         self.checkpoint: Checkpoint = read_checkpoint(file)
+        self.known = read_known(file)
         self.confirmations = read_confirmations(file)
         self.evaluations: Columns = {name: column[()] for name, column in file["evaluations"].items()}
         if self.checkpoint.state.generation != self.length:

@@ -1,5 +1,6 @@
 """The log's records, to and from datasets."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from es_mpi.core import EPISODE, Episodes, Floats, Samples, State, moments
+from es_mpi.core import EPISODE, NO_OUTPUTS, Episodes, Floats, Samples, State, moments
+from es_mpi.core.outputs import Known, Layout
 from es_mpi.storage.confirmations import Confirmation, Purpose, Spent, read_confirmations
+from es_mpi.storage.packed import unpacked
 
 Datasets = dict[str, Any]
 
@@ -27,6 +30,7 @@ class Scored:
     error: float = math.nan
     to_beat: float = math.nan
     reached: float = math.nan
+    outputs: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
     def identity(self) -> tuple[int, int]:
@@ -35,6 +39,7 @@ class Scored:
 
 _SCORED = {
     "candidate": ("generation", "reward"),
+    "closest": ("generation", "reward", "sample"),
     "best": ("generation", "reward", "sample", "episodes", "error", "to_beat", "reached"),
 }
 """The numbers that the log keeps of each."""
@@ -57,18 +62,19 @@ class Checkpoint:
     """Its mean."""
     evaluation_steps: float = 0.0
     """The mean steps of its episodes."""
-    scoring_steps: int = 0
-    """The steps of all evaluations and confirmations."""
+    calls: int = 0
+    """Of a function, whatever they were for."""
+    outputs: Floats = field(default_factory=lambda: np.empty(0))
+    """Of the last evaluation's first call."""
+    feasible: bool = True
+    """Whether all calls of that evaluation kept the constraints."""
     noisy: bool = False
     """Whether the same parameters can score otherwise. If so, only a confirmation makes a best."""
     best: Scored | None = None
     candidate: Scored | None = None
+    closest: Scored | None = None
+    """With constraints, the sample of least violation. Of feasible ones, the latest generation's best."""
     spent: Mapping[Purpose, Spent] = field(default_factory=lambda: dict.fromkeys(Purpose, Spent()))
-
-    @property
-    def calls(self) -> int:
-        """Of a function, whatever they were for."""
-        return self.steps + self.scoring_steps
 
     @property
     def pending(self) -> Scored | None:
@@ -83,14 +89,14 @@ class Checkpoint:
 
     def current(self) -> Scored:
         state = self.state
-        return Scored(state.generation, self.score, state.params, state.moments)
+        return Scored(state.generation, self.score, state.params, state.moments, outputs=self.outputs)
 
     def has_reached(self, target: float | None, sense: int) -> bool:
         return target is not None and self.best is not None and sense * self.best.reached >= sense * target
 
     def with_confirmation(self, row: Confirmation) -> "Checkpoint":
         spent = {**self.spent, row.purpose: Spent(self.spent[row.purpose].cost + row.cost, row.generation)}
-        return replace(self, spent=spent, scoring_steps=self.scoring_steps + row.steps)
+        return replace(self, spent=spent, calls=self.calls + row.steps)
 
 
 def moments_datasets(group: str, packed: Floats) -> Datasets:
@@ -108,10 +114,11 @@ def checkpoint_datasets(checkpoint: Checkpoint) -> Datasets:
     state = checkpoint.state
     datasets = {"params": state.params, **moments_datasets("normalizer", state.moments)}
     datasets |= {f"memory/{name}": value for name, value in state.strategy_state.items()}
-    datasets["noisy"] = checkpoint.noisy
+    datasets |= {"noisy": checkpoint.noisy, "calls": checkpoint.calls}
     for group, keys in _SCORED.items():
         if scored := getattr(checkpoint, group):
             datasets |= {f"{group}/{key}": getattr(scored, key) for key in ("params", *keys)}
+            datasets |= {f"{group}/outputs": scored.outputs} if scored.outputs.size else {}
             datasets |= moments_datasets(f"{group}/normalizer", scored.moments)
     return datasets
 
@@ -125,7 +132,25 @@ def _read_scored(file: Any, group: str) -> Scored | None:
     if on_target and file.attrs["format_version"] == 1:
         numbers["reached"] = numbers["reward"]  # format 1 confirmed nothing, and its finished runs stay so
     params, seen = file[f"{group}/params"][()], read_moments(file, f"{group}/normalizer")
-    return Scored(params=params, moments=seen, **numbers)
+    outputs = file[group].get("outputs", np.empty(0))[()]
+    return Scored(params=params, moments=seen, outputs=outputs, **numbers)
+
+
+def known_datasets(known: Known) -> Datasets:
+    columns = {"params": known.params, "reward": known.values, "outputs": known.outputs}
+    return {f"known/{name}": column for name, column in columns.items() if column.size}
+
+
+def read_layout(file: Any) -> Layout:
+    residuals, *names = json.loads(file.attrs.get("outputs", "{}")).values() or [0]
+    return Layout(residuals, *map(tuple, names))
+
+
+def read_known(file: Any) -> Known:
+    if "known" not in file:
+        return Known(read_layout(file))
+    params, values = file["known/params"][()], file["known/reward"][()]
+    return Known(read_layout(file), params, values, file["known"].get("outputs", params[:, :0])[()])
 
 
 def read_checkpoint(file: Any) -> Checkpoint:
@@ -134,13 +159,13 @@ def read_checkpoint(file: Any) -> Checkpoint:
 
     strategy_state = {name: dataset[...] for name, dataset in file.get("memory", {}).items()}
     evaluations = file["evaluations/steps"][()]
+    state = State(
+        len(file["generations/steps"]), file["params"][()], strategy_state, read_moments(file, "normalizer")
+    )
+    outputs = file["evaluations"].get("outputs", NO_OUTPUTS)
+    outputs = outputs[-1] if len(outputs) else np.empty((1, 0))
     checkpoint = Checkpoint(
-        State(
-            len(file["generations/steps"]),
-            file["params"][()],
-            strategy_state,
-            read_moments(file, "normalizer"),
-        ),
+        unpacked(state, math.prod(file["samples/steps"].shape[1:])),
         steps=last("generations/steps", 0),
         seconds=last("generations/seconds", 0.0),
         failed=int(file["generations/failed"][()].sum()),
@@ -150,10 +175,14 @@ def read_checkpoint(file: Any) -> Checkpoint:
         best=_read_scored(file, "best"),
         candidate=_read_scored(file, "candidate"),
         evaluation_steps=int(evaluations[-1:].sum()) / evaluations.shape[1],
-        scoring_steps=int(evaluations.sum()),
+        closest=_read_scored(file, "closest"),
+        calls=last("generations/steps", 0) + int(evaluations.sum()),
+        outputs=outputs[0],
+        feasible=bool(read_layout(file).feasible(outputs).all()),
         noisy="noisy" in file and bool(file["noisy"][()]),
     )
-    return reduce(Checkpoint.with_confirmation, read_confirmations(file), checkpoint)
+    checkpoint = reduce(Checkpoint.with_confirmation, read_confirmations(file), checkpoint)
+    return replace(checkpoint, calls=int(file["calls"][()])) if "calls" in file else checkpoint
 
 
 def episode_row(group: str, episodes: Episodes) -> Datasets:
@@ -173,8 +202,8 @@ def read_episodes(row: Mapping[str, Any], group: str) -> Episodes:
 
 def reward_figures(episodes: Episodes) -> dict[str, float]:
     """Those columns of `/generations`. numpy's own mean and std would take several times as long."""
-    rewards = episodes["reward"][episodes["failed"] == 0]
-    failed, rewards = len(episodes) - len(rewards), rewards if len(rewards) else np.array([np.nan])
+    rewards = episodes["reward"][(episodes["failed"] == 0) & ~np.isnan(episodes["reward"])]
+    failed, rewards = np.count_nonzero(episodes["failed"]), rewards if len(rewards) else np.array([np.nan])
     mean = np.add.reduce(rewards) / len(rewards)
     return {
         "reward_mean": mean,
@@ -191,6 +220,8 @@ def samples_row(samples: Samples) -> Datasets:
         row |= episode_row("centre", samples.centre)
     if len(samples.moments) > 1:
         row["samples/moments"] = samples.moments
+    if samples.outputs.size:
+        row["samples/outputs"] = samples.outputs.copy()
     return row
 
 
@@ -201,4 +232,5 @@ def read_samples(row: Mapping[str, Any]) -> Samples:
         read_episodes(row, "samples"),
         read_episodes(row, "centre"),
         observation_stats,
+        row.get("samples/outputs", NO_OUTPUTS),
     )

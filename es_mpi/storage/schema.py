@@ -6,9 +6,14 @@ from urllib.parse import quote
 
 LOG_NAME = "run.h5"
 FORMAT = "es-mpi run log"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ROW_COUNTS = {"generation": "generations/steps", "evaluation": "evaluations/generation"}
 """For each axis that grows with the run, a dataset that every log has along it."""
+
+_OUTPUTS = (
+    "Residuals, constraints, equalities and metrics, as the attribute `outputs` of the file lists them."
+)
+_POINT = "A hash of the point that the function was given, by which a repeated one is told."
 
 
 class Field(NamedTuple):
@@ -32,6 +37,7 @@ def _policy(group: str, which: str, reward: str) -> dict[str, Field]:
         f"{group}/params": Field(("parameter",), "", which),
         f"{group}/generation": Field((), "generations", "How many generations had finished then."),
         f"{group}/reward": Field((), "reward", reward),
+        f"{group}/outputs": Field(("output",), "", _OUTPUTS),
         **_normalizer(f"{group}/normalizer"),
     }
 
@@ -43,7 +49,7 @@ def _confirmations(**fields: tuple[str, str]) -> dict[str, Field]:
 def _episodes(group: str, axes: tuple[str, ...], which: str) -> dict[str, Field]:
     return {
         f"{group}/reward": Field(axes, "reward", f"Returns {which}, as the problem gave them."),
-        f"{group}/steps": Field(axes, "steps", "Lengths of those episodes."),
+        f"{group}/steps": Field(axes, "steps", "Lengths of those episodes. 0: the slot was not used."),
         f"{group}/failed": Field(
             axes, "", "Whether a value was not finite, or the simulation blew up or dropped contacts."
         ),
@@ -57,33 +63,20 @@ def _generations(**fields: tuple[Any, ...]) -> dict[str, Field]:
 FIELDS = {
     "params": Field(("parameter",), "", "The current parameters."),
     "initial_params": Field(("parameter",), "", "The parameters before the first generation."),
-    "memory/*": Field(("parameter",), "", "State of the search method, such as the optimizer's momentum."),
+    "memory/*": Field((), "", "State of the search method, named as in its file. Its axes vary."),
     "memory/sigma": Field(
         ("parameter",), "", "The deviation of each coordinate, for a method that adapts it."
-    ),
-    "memory/points": Field(
-        ("point", "parameter"),
-        "",
-        "cma-es: its mean, its start and its best sample, before folding into the bounds.",
     ),
     "memory/root": Field(
         ("parameter", "parameter"), "", "cma-es: the square root of the correlation matrix C."
     ),
-    "memory/inverse_root": Field(("parameter", "parameter"), "", "cma-es: its inverse."),
-    "memory/condition": Field((), "", "cma-es: the condition number of that root."),
-    "memory/pending": Field(
-        ("parameter", "parameter"), "", "cma-es: the change to C since its root was taken."
+    "memory/jacobian": Field(
+        ("axis", "residual"), "", "gauss-newton: the residuals' slopes along the coordinates of `axes`."
     ),
-    "memory/paths": Field(
-        ("path", "entry"), "", "cma-es: the evolution paths of σ, C and D, each followed by its variance."
-    ),
-    "memory/earlier": Field(
-        ("entry",), "", "cma-es: how many generations of a larger population are in, then their fitness."
-    ),
-    "memory/bests": Field(("iteration",), "", "cma-es: the best fitness of each of the last populations."),
-    "memory/progress": Field(
-        ("entry",), "", "cma-es: the restarts so far, then the other fields of `restarts.Progress`."
-    ),
+    "calls": Field((), "calls", "Of a function, whatever they were for. A repeated point takes none."),
+    "known/params": Field(("point", "parameter"), "", "`problem.known`, and then the trial call."),
+    "known/reward": Field(("point",), "reward", "Their values."),
+    "known/outputs": Field(("point", "output"), "", _OUTPUTS),
     "constants/*": Field((), "", "Fixed arrays that the policy needs beside its parameters."),
     **_normalizer("initial_normalizer"),
     **_normalizer("normalizer"),
@@ -99,12 +92,14 @@ FIELDS = {
     **_policy(
         "candidate", "The latest challenger of the best.", "The mean of its evaluation, which may be luck."
     ),
+    **_policy("closest", "With constraints: the sample that came closest to keeping them.", "Its value."),
+    "closest/sample": Field((), "", "Its place among that generation's samples."),
     **_confirmations(
         generation=("generations", "How many generations had finished."),
         purpose=("", "Which budget paid: routine, target or closing."),
-        policy=("generations", "The generation of the policy that was played."),
-        judged=("", "Whether the judge played it: the real simulator, and not a faster engine."),
-        episodes=("episodes", "How many were played."),
+        policy=("generations", "The generation of the policy that was scored."),
+        judged=("", "Whether the reference ran it: the real simulator, and not a faster engine."),
+        episodes=("episodes", "How many were run."),
         steps=("steps", "Their steps."),
         cost=("steps", "What they cost, in steps of the training engine."),
         mean=("reward", "Their mean; a failed episode counts as the worst."),
@@ -129,6 +124,8 @@ FIELDS = {
     "samples/seed_index": Field(("generation", "direction"), "", "What identifies each direction."),
     **_episodes("samples", ("generation", "direction", "side"), "at +σε and then −σε"),
     **_episodes("centre", ("generation", "episode"), "of the unperturbed parameters, for the estimator"),
+    "samples/outputs": Field(("generation", "sample", "output"), "", _OUTPUTS),
+    "samples/point": Field(("generation", "sample"), "", _POINT),
     "samples/moments": Field(
         ("generation", "moment"), "", "What the normalizer took in: count, means, sums of squared deviations."
     ),
@@ -138,6 +135,8 @@ FIELDS = {
     ),
     "evaluations/closing": Field(("evaluation",), "", "Off the schedule, where the run ended."),
     **_episodes("evaluations", ("evaluation", "episode"), "of the unperturbed policy"),
+    "evaluations/outputs": Field(("evaluation", "episode", "output"), "", _OUTPUTS),
+    "evaluations/point": Field(("evaluation", "episode"), "", _POINT),
     "metrics/*": Field(
         ("evaluation", "episode"),
         "",

@@ -36,7 +36,13 @@ def _append(file: h5py.File, path: str, example: NDArray[Any], rows: list[Any]) 
     field = schema.field(path)
     if path not in file:
         chunks = (min(max(CHUNK_BYTES // example.nbytes, 1), MAX_CHUNK_ROWS), *example.shape)
-        shapes = {"shape": (0, *example.shape), "maxshape": (None, *example.shape), "chunks": chunks}
+        shapes: dict[str, Any] = {
+            "shape": (0, *example.shape),
+            "maxshape": (None, *example.shape),
+            "chunks": chunks,
+        }
+        if path.endswith("/outputs") and chunks[0] == 1:  # the slots that were not used then take no room
+            shapes["compression"] = "gzip"
         _create(file, path, dtype=example.dtype, fillvalue=field.fill, **shapes)
     dataset = file[path]
     length = len(dataset) + len(rows) if field.fill is None else len(file[schema.ROW_COUNTS[field.axes[0]]])
@@ -94,6 +100,9 @@ class LogWriter:
             _append(file, path, np.asarray(tables[path]), self._rows.get(path, []))
         for metric in file.get("metrics", {}).values():  # also one that this launch has not seen
             metric.resize(len(file[schema.ROW_COUNTS["evaluation"]]), axis=0)
+        for name in list(file.get("memory", ())) if "params" in self._values else ():
+            if f"memory/{name}" not in self._values:  # of an older format, or of another phase of the search
+                del file["memory"][name]
         for path, value in self._values.items():
             if path in file and file[path].shape == np.shape(value):
                 file[path][...] = value

@@ -46,6 +46,7 @@ def _entry(state: State, slots: Slots, finished: list[int]) -> journal.Entry:
         "slots": finished,
         "episodes": slots.episodes[finished].tobytes().hex(),
         "stats": {row: slots.observation_stats[row].tobytes().hex() for row in rows[rows >= 0].tolist()},
+        "outputs": [row.tobytes().hex() for row in slots.outputs[finished]] if slots.outputs.size else [],
         "reasons": {slot: reason for slot, reason in slots.reasons.items() if slot in wanted},
         "metrics": {name: column[finished].tolist() for name, column in measured.items()},
     }
@@ -56,6 +57,8 @@ def _restore(slots: Slots, slot: int, kept: Kept) -> None:
     slots.episodes[slot] = entry["episodes"][kept.place]
     if (row := slots.stats_row[slot]) >= 0:
         slots.observation_stats[row] = np.frombuffer(bytes.fromhex(entry["stats"][str(row)]))
+    if slots.outputs.size:
+        slots.outputs[slot] = np.frombuffer(bytes.fromhex(entry["outputs"][kept.place]))
     if (reason := entry["reasons"].get(str(slot))) is not None:
         slots.reasons[slot] = reason
     if slots.metrics is not None and (columns := entry["metrics"]):

@@ -54,11 +54,18 @@ class SupervisedRanks(Ranks):
         cuts = []
         for slots in work:
             size = problem.batch_size(len(slots), self.size, slots.evaluation)
-            cuts.append((slots, range(0, len(slots), size)))
-        for number in self.world.claim(sum(len(starts) for _, starts in cuts)):
-            for slots, starts in cuts:
+            starts: Sequence[int] = range(0, len(slots), size)
+            cuts.append(
+                (
+                    slots,
+                    [each for each in starts if each not in slots.spared] if slots.spared else starts,
+                    size,
+                )
+            )
+        for number in self.world.claim(sum(len(starts) for _, starts, _ in cuts)):
+            for slots, starts, size in cuts:
                 if number < len(starts):
-                    yield slots, starts[number], min(starts[number] + starts.step, starts.stop)
+                    yield slots, starts[number], min(starts[number] + size, len(slots))
                     break
                 number -= len(starts)
 

@@ -4,6 +4,7 @@ import signal
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -115,13 +116,13 @@ def launch(
         generation, start = session.generation, session.resume_state.checkpoint
         callback = callback if world.rank == 0 else Callback()
 
-        rule = session.resume_state.closed and rule_met(config, start)
+        rule = session.resume_state.closed and rule_met(generation.config, start)
         done = RunResult(True, rule, start) if rule else None
         recorder = open_record(session, cleanup) if keep_log and not done else None
         problem = generation.problem
         callback.started(
             Launch(
-                config,
+                generation.config,
                 session.path,
                 world.size,
                 problem.engine,
@@ -150,4 +151,4 @@ def launch(
         if recorder and result.finished:
             journal.discard(session.path.parent)
         callback.ended(result)
-        return result
+        return replace(result, config=generation.config)

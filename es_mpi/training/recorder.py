@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from es_mpi.core import Episodes, Floats, RunError, Samples, metrics
+from es_mpi.problems.batches import Slots
 from es_mpi.search.results import Results
 from es_mpi.storage import journal
 from es_mpi.storage.confirmations import Confirmation
@@ -43,6 +44,15 @@ class Timing(NamedTuple):
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _point_row(group: str, slots: Slots, size: int) -> Datasets:
+    """Only for as long as the run keeps a memo."""
+    return (
+        {f"{group}/point": np.append(slots.keys, np.zeros(size - len(slots), np.int64))}
+        if len(slots.keys)
+        else {}
+    )
 
 
 def _evaluation_row(generation: int, mean: float, episodes: Episodes, closing: bool) -> Datasets:
@@ -79,15 +89,17 @@ class Recorder:
             self._writer.label("/", attributes)
 
     def add_evaluation(
-        self, checkpoint: Checkpoint, closing: bool, measured: metrics.Metrics, reasons: Reasons
+        self, checkpoint: Checkpoint, closing: bool, measured: metrics.Metrics, slots: Slots
     ) -> None:
         episodes, names = self._results.evaluation, self._metrics
         row = _evaluation_row(checkpoint.evaluated, checkpoint.score, episodes, closing)
+        row |= _point_row("evaluations", slots, len(slots))
+        row |= {"evaluations/outputs": slots.outputs.copy()} if slots.outputs.size else {}
         names += [name for name in measured if name not in names][: metrics.MOST - len(names)]
         row |= {metric_path(name): measured.get(name, np.full(len(episodes), np.nan)) for name in names}
         with self._lock:
             self._writer.append(row)
-            self._add_failures(checkpoint.evaluated, "evaluations", reasons)
+            self._add_failures(checkpoint.evaluated, "evaluations", slots.reasons)
             self._checkpoint = checkpoint
 
     def add_confirmations(self, checkpoint: Checkpoint, rows: list[Confirmation]) -> None:
@@ -96,13 +108,14 @@ class Recorder:
                 self._writer.append(row.row())
             self._checkpoint = checkpoint
 
-    def add_generation(
-        self, checkpoint: Checkpoint, samples: Samples, timing: Timing, reasons: Reasons
-    ) -> None:
+    def add_generation(self, checkpoint: Checkpoint, samples: Samples, timing: Timing, slots: Slots) -> None:
         began = time.perf_counter()
         with self._lock:
             self._writer.append(self._generation_row(checkpoint, samples, timing))
-            self._add_failures(checkpoint.state.generation - 1, "samples", reasons, samples.perturbed.size)
+            self._writer.append(_point_row("samples", slots, len(samples.episodes)))
+            self._add_failures(
+                checkpoint.state.generation - 1, "samples", slots.reasons, samples.perturbed.size
+            )
             self._checkpoint, self._busy = checkpoint, self._busy + self._results.reports["busy"]
             if began >= self._due:
                 self._save()

@@ -11,6 +11,7 @@ from es_mpi.core import InputError
 from es_mpi.problems.problem import Problem
 from es_mpi.runs.logs import has_finished, seconds_per_sample
 from es_mpi.storage import journal
+from es_mpi.storage.packed import has_checksum
 from es_mpi.storage.reader import Log
 from es_mpi.storage.records import Checkpoint
 from es_mpi.supervision.watchdog import patience_after
@@ -38,11 +39,15 @@ def read_resume_state(log: Log, config: Config, problem: Problem) -> ResumeState
     checkpoint = log.checkpoint
     if log.attributes["spaces"] != problem.spaces:
         raise InputError(f"the environment's spaces have changed since {log.path} was written")
-    from_file = isinstance(config.problem.start, str) and Path(config.problem.start).exists()
+    from_file = (
+        isinstance(config.problem.start, str)
+        and Path(config.problem.start).exists()
+        and not config.problem.known
+    )
     if from_file and not np.array_equal(log.start()[0], problem.initial_params(config.seed)):
         raise InputError(f"{log.path} began from other parameters: has the file problem.start changed?")
     checksums = log.generations["checksum"]
-    if len(checksums) and checksums[-1] != checkpoint.state.checksum():
+    if len(checksums) and not has_checksum(checkpoint.state, checksums[-1]):
         raise InputError(f"{log.path} is damaged: its parameters are not those that were written")
     checkpoint = replace(checkpoint, noisy=checkpoint.noisy or problem.noisy)
     statuses = [launch["status"] for launch in log.launches]

@@ -11,16 +11,19 @@ from typing import Any
 import threadpoolctl
 
 from es_mpi.config.compose import compose_strategy
+from es_mpi.config.logged import suited_to
 from es_mpi.config.schema import Config, flatten
 from es_mpi.core import Constants, InputError, RunError
+from es_mpi.core.outputs import Known
 from es_mpi.generation import Generation
 from es_mpi.isolation import kept
 from es_mpi.isolation.failures import Failures
 from es_mpi.parallel import launcher
 from es_mpi.parallel.mpi import World
 from es_mpi.problems.problem import Problem
-from es_mpi.runs import build, calls
+from es_mpi.runs import build, calls, memo
 from es_mpi.runs.capacity import check_memory
+from es_mpi.runs.known import best_known
 from es_mpi.runs.logs import check_noise, open_own_log, without_lost_start
 from es_mpi.runs.ranks import Ranks
 from es_mpi.search.advance import Goal, first_state
@@ -30,7 +33,7 @@ from es_mpi.storage import journal
 from es_mpi.storage.confirmations import Confirmation
 from es_mpi.storage.lock import own_folder
 from es_mpi.storage.reader import Log
-from es_mpi.storage.records import Checkpoint, moments_datasets
+from es_mpi.storage.records import Checkpoint, Scored, known_datasets, moments_datasets
 from es_mpi.storage.schema import LOG_NAME
 from es_mpi.storage.writer import LogWriter
 from es_mpi.supervision.finished_work import FinishedWork
@@ -99,6 +102,24 @@ def _is_amid_a_generation(log: Log) -> bool:
     return stuck and last["job_id"] == os.environ.get("SLURM_JOB_ID")
 
 
+def _never_began(log: Log, config: Config) -> bool:
+    """Whether no call of the function has worked. Once it is mended, it may return residuals."""
+    failed = log.launches[-1]["status"] == "failed" and config.search.revision == 2
+    return failed and not (log.length or len(log.evaluated) or len(log.known.values) or log.layout.width)
+
+
+def _first_checkpoint(config: Config, strategy: Strategy, problem: Problem, start: build.Start) -> Checkpoint:
+    known, state = start.known, first_state(strategy, start.params, start.observation_stats)
+    best = None
+    if len(known.values) and not problem.noisy:
+        row = best_known(known, config.problem.sense)
+        if known.layout.feasible(known.outputs[row]):
+            best = Scored(
+                0, float(known.values[row]), known.params[row], state.moments, outputs=known.outputs[row]
+            )
+    return Checkpoint(state, calls=known.calls, noisy=problem.noisy, best=best)
+
+
 def prepare(
     config: Config,
     folder: Path,
@@ -111,24 +132,40 @@ def prepare(
     path, settings = folder.absolute() / LOG_NAME, config.problem  # the user's code may change directory
     world.require_same(flatten(config.to_settings()))
     watchdog.start_up_calls = unchanged.MOST_CALLS * settings.timeout
-    failures = calls.failures(settings, folder)
+    failures = calls.failures(settings, folder if keep_log else None)
     problem = _build_problem(config, folder / LOG_NAME, failures, world, cleanup)
-    strategy = compose_strategy(config, problem.dim, world)
-    noise_hash = _noise_hash(strategy, world)
     if not launcher.threads_are_set():  # from Python, numpy was loaded before we could set them
         cleanup.enter_context(threadpoolctl.threadpool_limits(1))
     check_held = None
     log: Log | None = None
+    start: build.Start | None = None
+
+    def find_start() -> Known:
+        nonlocal start
+        if (earlier := open_own_log(path, config)) and not _never_began(earlier, config):
+            return earlier.known
+        with failures.unkept():
+            start = build.starting_point(config, problem)
+        return start.known
+
+    known = world.on_root(find_start)
+    stated, config = config, suited_to(known.layout, config)
+    if failures.kept:
+        failures.kept = calls.failures(config.problem, folder).kept  # residuals may have turned its sense
+    strategy = compose_strategy(config, problem.dim, world, known)
+    noise_hash = _noise_hash(strategy, world)
 
     def take_folder() -> ResumeState:
         nonlocal check_held, log
-        start = None if path.exists() else build.starting_point(config, problem)
         check_held = cleanup.enter_context(own_folder(folder))
+        if start and len(known.values) and path.exists() and _never_began(Log(path), stated):
+            path.unlink()
         if (log := open_own_log(path, config)) is None:  # again: another job may have written meanwhile
             journal.discard(folder)  # these are of a log that was deleted
             kept.discard(folder)
-            state = first_state(strategy, *(start or build.starting_point(config, problem)))
-            return ResumeState(Checkpoint(state, noisy=problem.noisy))
+            return ResumeState(
+                _first_checkpoint(config, strategy, problem, start or build.starting_point(config, problem))
+            )
         check_noise(log, noise_hash)
         return read_resume_state(log, config, problem)
 
@@ -139,6 +176,8 @@ def prepare(
     finished = FinishedWork(world, stop, path.parent, resume_state.finished, terms)
     ranks = SupervisedRanks(world, stop, watchdog, failures, finished)
     generation, params = assemble(config, strategy, problem, ranks), resume_state.checkpoint.state.params
+    if memo.is_wanted(config, problem.dim) and not resume_state.checkpoint.noisy:
+        generation = replace(generation, memo=world.on_root(lambda: memo.Memo(config, known, log)))
 
     def check_log() -> unchanged.Verdict:
         if log is None or _is_amid_a_generation(log):
@@ -175,6 +214,9 @@ def _describe_run(session: Session, writer: LogWriter) -> None:
     problem, state = session.generation.problem, session.resume_state.checkpoint.state
     writer.put({"initial_params": state.params} | moments_datasets("initial_normalizer", state.moments))
     writer.put({f"constants/{name}": array for name, array in problem.constants.items()})
+    known, sense = session.generation.strategy.setup.known, session.generation.goal.sense
+    writer.put(known_datasets(known._replace(values=sense * known.values)))
+    writer.label("/", {"outputs": json.dumps(known.layout._asdict())})
     writer.label("/", {"noise_hash": session.noise_hash, "spaces": problem.spaces})
     writer.label("/", {"survival_bonus": session.generation.goal.survival_bonus})
 

@@ -69,7 +69,7 @@ def test_a_sample_is_the_mean_of_its_episodes_on_seeds_that_its_mirror_shares():
         return seed % 1000 + x[0]
 
     es_mpi.train(f, "out", SMALL | {"problem.episodes": 3, "eval.every": 0, "search.sigma": 1e-9})
-    seeds = np.reshape(calls[: 5 * 16 * 2 * 3], (5, 16, 2, 3))
+    seeds = np.reshape(calls[1 : 1 + 5 * 16 * 2 * 3], (5, 16, 2, 3))  # after the trial call
     assert np.array_equal(seeds[:, :, 0], seeds[:, :, 1])
     assert len(np.unique(seeds)) == seeds.size / 2
     np.testing.assert_allclose(read("out", "samples/reward"), (seeds % 1000).mean(axis=3), atol=0.5)
@@ -153,7 +153,7 @@ es_mpi.train("sphere", f"shared{seed}", {"seed": seed}, comm=comm)
         assert_same_run(f"shared{seed}", f"alone{seed}")
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS) - {"nesterov-spokoiny"}))
+@pytest.mark.parametrize("method", sorted(set(METHODS) - {"nesterov-spokoiny", "gauss-newton"}))
 def test_ask_and_tell_take_the_steps_of_train(method):
     search = es_mpi.AskTell(np.zeros(4), {"search.method": method, "seed": 3})
     for _ in range(5):

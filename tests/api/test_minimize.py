@@ -110,7 +110,9 @@ def test_the_default_method_follows_the_dimension_and_what_was_set(settings, met
     assert from_toml(config.to_toml()) == config
 
 
-@pytest.mark.parametrize("settings", [{}, {"problem.vectorized": True}, {"search.estimator": "forward"}])
+@pytest.mark.parametrize(
+    "settings", [{"search.method": "snes"}, {"problem.vectorized": True}, {"search.estimator": "forward"}]
+)
 @pytest.mark.parametrize("ranks", [35, 201])
 def test_the_remedy_for_idle_ranks_fills_them(settings, ranks):
     note = idle_note(configured(settings), 10, ranks)

@@ -39,7 +39,7 @@ def test_the_samples_are_the_points_that_were_evaluated_and_the_best_is_the_lowe
     def holed(x):
         return math.inf if x[0] > 1.005 else float(x @ x)
 
-    run, calls = minimized(holed, problem__start=[1.0, 2.0], search__method=method)
+    run, calls = minimized(holed, problem__start=[1.0, 2.0], search__method=method, search__directions=3)
     command("export", "out", "--samples", "samples.csv")
     table = pd.read_csv("samples.csv", converters=dict.fromkeys(["x0", "x1", "value"], float)).fillna("")
     assert list(table) == ["generation", "sample", "x0", "x1", "value", "failed", "reason"]

@@ -42,5 +42,5 @@ def test_a_function_that_changes_its_argument_harms_nothing():
 
 
 def test_a_function_that_returns_a_vector_is_named():
-    with pytest.raises(TypeError, match="vector must return one number"):
+    with pytest.raises(es_mpi.InputError, match="vector must return one number"):
         es_mpi.train("sphere", "out", {"problem.function": f"{FIXTURES}/objectives.py:vector"})

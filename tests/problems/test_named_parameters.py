@@ -47,7 +47,7 @@ def test_parameters_of_every_kind_are_found_by_default():
 def test_a_vectorized_function_gets_a_column_for_each_name():
     train(misfit, "each", stop={"generations": 5})
     train(misfits, "columns", stop={"generations": 5}, problem={"vectorized": True})
-    assert_same_run("each", "columns")
+    assert_same_run("each", "columns", but=("calls", "samples/point", "evaluations/point"))
 
 
 def test_a_warm_start_goes_by_name_and_keeps_within_the_new_bounds():

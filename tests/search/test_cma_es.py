@@ -12,19 +12,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import es_mpi
+from es_mpi.search.distribution import Distribution
 from es_mpi.search.folding import fold, unfold
 from es_mpi.search.linalg import eigen, product
-from es_mpi.search.methods.cma_es import MAX_DIM, rates
+from es_mpi.search.methods.cma_es import MAX_DIM
 from es_mpi.search.node import ALONE
 from es_mpi.search.normal import Normal
+from es_mpi.storage.packed import has_checksum
 from tests.support import assert_same_run, cli, read
 
 CMA = {"search.method": "cma-es", "problem.minimize": True}
+PLAIN = {"search.surrogate": False}
 
 
 def descend(f, x0, settings=(), target=-math.inf, calls=50_000):
     """The search, its best value, and the calls that it took."""
-    search, best, spent = es_mpi.AskTell(x0, CMA | dict(settings)), math.inf, 0
+    search, best, spent = es_mpi.AskTell(x0, CMA | PLAIN | dict(settings)), math.inf, 0
     while best > target and spent < calls and not search.stop_reason:
         values = [f(x) for x in search.ask()]
         search.tell(values)
@@ -73,44 +76,55 @@ def test_folding_stays_within_the_bounds_and_unfolding_undoes_it(y, bounds):
 
 
 def test_an_iteration_follows_the_papers_equations():
-    """Unmirrored, from the second iteration on, so that C and the paths are no longer trivial."""
-    n, f = 4, ellipsoid(4, rotated=True)[0]
+    """Unmirrored, from a later iteration, so that C and the paths are no longer trivial. The weights are
+    pycma's, and the rates are Akimoto and Hansen's formulas with the factors that the manual gives."""
+    n, population, f = 4, 8, ellipsoid(4, rotated=True)[0]
     search, _, _ = descend(f, np.ones(n), {"search.estimator": "one-point"}, calls=80)
-    before, x = search.state.strategy_state, np.array(search.ask())
+    old, x = Distribution.load(search.state.strategy_state), np.array(search.ask())
     search.tell(values := [f(each) for each in x])
-    m, scale, root, paths = before["points"][0], before["sigma"], before["root"], before["paths"]
-    z = np.linalg.solve(root, ((x - m) / scale).T).T[np.argsort(values)]
-    (w, *active), learning = rates(n, len(x))[:2]
-    raw = np.log((len(x) + 1) / 2 / np.arange(1, len(x) + 1)).clip(0)
-    np.testing.assert_allclose(w, raw / raw.sum())
+    z = np.linalg.solve(old.root, ((x - old.mean) / old.sigma).T).T[np.argsort(values)]
+    raw = np.array(cma.recombination_weights.RecombinationWeights(population))
+    w, worst = raw.clip(0), raw.clip(None, 0) / -raw.clip(None, 0).sum()
+    mu_w, mu_worst = 1 / (w @ w), 1 / (worst @ worst)
+    assert mu_w == pytest.approx(2.6, abs=0.01)
 
-    def cumulated(row, step):
-        c = learning[row, 0]
-        path = (1 - c) * paths[row, :n] + math.sqrt(c * (2 - c) / (w @ w)) * step
-        return path, (1 - c) ** 2 * paths[row, n] + c * (2 - c)
+    def cumulated(path, gamma, c, step):
+        return (1 - c) * path + math.sqrt(c * (2 - c) * mu_w) * step, (1 - c) ** 2 * gamma + c * (2 - c)
 
-    def change(row):
-        (path, gamma), weights = cumulated(row, root @ (w @ z)), active[row - 1]
-        p, shrunk = np.linalg.solve(root, path), np.where(weights < 0, n / (z * z).sum(axis=1), 1) * weights
-        rank_mu = z.T * shrunk @ z - weights.sum() * np.eye(n)
-        return learning[row, 1] * (np.outer(p, p) - gamma * np.eye(n)) + learning[row, 2] * rank_mu
+    def change(path, gamma, freedom, rank_one, rank_mu):
+        c_1 = 1 / (2 * (freedom / n + 1) * (n + 1) ** 0.75 + mu_w / 2)
+        c_mu = rank_mu * (mu_w + 1 / mu_w - 2 + population / 2 / (population + 5)) * c_1
+        path, gamma = cumulated(path, gamma, 1.3 * math.sqrt(mu_w * c_1) / 2, old.root @ (w @ z))
+        c_1 *= rank_one
+        weights = w + worst * min(1 + c_1 / c_mu, 1 + 2 * mu_worst / (mu_w + 2))
+        p, shrunk = (
+            np.linalg.solve(old.root, path),
+            np.where(weights < 0, n / (z * z).sum(axis=1), 1) * weights,
+        )
+        return c_1 * (np.outer(p, p) - gamma * np.eye(n)) + c_mu * (
+            z.T * shrunk @ z - weights.sum() * np.eye(n)
+        )
 
-    path, gamma = cumulated(0, w @ z)
+    c_sigma = 1.3 * (mu_w + 2) / (n + mu_w + 5)
+    path, gamma = cumulated(old.p_sigma, old.gamma_sigma, c_sigma, w @ z)
     assert path @ path / gamma < (2 + 4 / (n + 1)) * n
     chi = math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n))
-    growth = math.exp(learning[0, 0] / learning[0, 1] * (np.linalg.norm(path) / chi - math.sqrt(gamma)))
-    d = scale * growth * np.exp(np.diag(change(2)) / 2 / max(1, np.linalg.cond(root) - 1))
+    growth = math.exp(c_sigma / (0.8 * (1 + c_sigma)) * (np.linalg.norm(path) / chi - math.sqrt(gamma)))
+    beta = max(1, np.linalg.cond(old.root) - 1)
+    d = old.sigma * growth * np.exp(np.diag(change(old.p_d, old.gamma_d, n, 1, 1)) / 2 / beta)
+    c = old.root @ (np.eye(n) + change(old.p_c, old.gamma_c, n * (n + 1) / 2, 1.25, 1.5)) @ old.root
     deviation, correlation = search._strategy.spread(search.state)
-    expected = np.outer(d, d) * (root @ (np.eye(n) + change(1)) @ root)
-    np.testing.assert_allclose(np.outer(deviation, deviation) * correlation, expected, rtol=1e-5)
+    np.testing.assert_allclose(np.outer(deviation, deviation) * correlation, np.outer(d, d) * c, rtol=1e-5)
     np.testing.assert_allclose(search.params, w @ x[np.argsort(values)])
 
 
 def test_its_bits_are_those_that_logs_were_written_with():
     """They are the same with numba's generic CPU and glibc's functions for CPUs without FMA."""
     settings = {"problem.lower": [0.5, -9, -9, -9, -np.inf], "problem.upper": 4, "search.restarts": 2}
+    settings["search.revision"] = 1
     search, _, _ = descend(lambda x: np.cumsum(np.square(np.cumsum(x)))[-1], [1, 2, 0, -1, 3], settings)
-    assert (search.generation, search.state.checksum()) == (619, 3144207569)
+    assert search.generation == 619
+    assert has_checksum(search.state, 3144207569)
 
 
 def test_it_learns_the_inverse_hessian():
@@ -216,7 +230,7 @@ def test_a_run_with_restarts_bounds_and_empty_generations_is_the_same_on_any_ran
     assert "finished (converged)" in cli("train", *words, "--out", "whole").stdout
     whole = es_mpi.load("whole")
     assert np.isnan(whole.history["reward_mean"][0])
-    assert len(read("whole", "memory/earlier")) > 3 * 6
+    assert len(read("whole", "memory/outcomes")) == 4 * 6
     whole.replay.verify()
     for short in (whole.generations // 2, whole.generations - 7):  # the last is within a population
         es_mpi.train("whole/run.h5", "parts", {"stop.generations": short})

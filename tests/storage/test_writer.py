@@ -118,7 +118,7 @@ def test_the_log_has_the_promised_shapes_and_labels():
     assert found["generations/steps"].tolist() == found["samples/reward"].sum(axis=(1, 2)).cumsum().tolist()
     np.testing.assert_allclose(found["generations/reward_mean"], found["samples/reward"].mean(axis=(1, 2)))
     with h5py.File("out/run.h5", "r") as file:
-        assert file.attrs["format_version"] == 2
+        assert file.attrs["format_version"] == 3
         for path in found:
             assert file[path].attrs["description"]
             assert all(axis.label for axis in file[path].dims)

@@ -83,17 +83,17 @@ def test_noise_that_begins_only_near_the_optimum_is_noticed_at_the_end():
     assert log.best_score == pytest.approx(bowl(log.checkpoint.best.params), abs=0.75)
 
 
-def test_without_noise_the_best_is_the_best_call_and_costs_two_more():
+def test_without_noise_the_best_is_the_best_call_and_costs_a_trial_and_two_checks():
     calls = []
 
     def counted(x):
-        calls.append((bowl(x), x.tolist()))
-        return bowl(x)
+        calls.append((bowl(x) + np.pi, x.tolist()))
+        return calls[-1][0]
 
     run = es_mpi.train(counted, "out", SEARCH | {"problem.dim": 2, "eval.every": 0, "stop.generations": 5})
     best = run.log.checkpoint.best
     assert (best.reward, best.params.tolist()) == max(calls)
-    assert (best.error, run.log.checkpoint.calls, len(calls)) == (0, 5 * 32 + 2, 5 * 32 + 2)
+    assert (best.error, run.log.checkpoint.calls, len(calls)) == (0, 5 * 32 + 3, 5 * 32 + 3)
     run.replay.verify()
 
 

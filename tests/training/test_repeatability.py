@@ -59,7 +59,7 @@ def test_a_leak_that_the_trial_misses_is_found_later():
 def test_repeating_episodes_costs_under_1_percent():
     def unlogged(generations):
         checkpoint = train_leaky(generations, str(generations), period=0, from_step=0).checkpoint
-        return Leaky.played - checkpoint.steps - checkpoint.scoring_steps, checkpoint.steps
+        return Leaky.played - checkpoint.calls, checkpoint.steps
 
     (trial, _), (in_all, steps) = unlogged(0), unlogged(40)
     assert 0 < in_all - trial < 0.01 * steps

@@ -2,6 +2,7 @@
 
 from es_mpi.search.methods.cem import CrossEntropy
 from es_mpi.search.methods.cma_es import CmaEs
+from es_mpi.search.methods.gauss_newton import GaussNewton
 from es_mpi.search.methods.gradient import GradientAscent
 from es_mpi.search.methods.nesterov_spokoiny import NesterovSpokoiny
 from es_mpi.search.methods.pgpe import Pgpe
@@ -15,6 +16,7 @@ UPDATES: dict[str, type[Strategy]] = {
     "pgpe": Pgpe,
     "snes": SeparableNes,
     "cma-es": CmaEs,
+    "gauss-newton": GaussNewton,
 }
 """By `search.update`."""
 METHODS = {
@@ -26,3 +28,4 @@ METHODS = {
 DEFAULT_METHOD = "ars"
 FOR_FUNCTIONS = ("cma-es", "snes")
 """The default for a function is the first of these that takes its dimension."""
+FOR_RESIDUALS = "gauss-newton"

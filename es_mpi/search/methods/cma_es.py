@@ -1,223 +1,77 @@
-"""CMA-ES with an active update and diagonal decoding, after Akimoto and Hansen (2020), and with restarts that
-double the population, after Auger and Hansen (2005).
+"""CMA-ES with an active update and diagonal decoding, and restarts that double the population.
 
-A sample is x = m + σ √C z. Here σ is a vector, the paper's σD, which learns fast, and C holds correlations.
-The z come in mirrored pairs. A generation always has the same number of samples, so after r restarts a
-population takes 2^r generations.
+A generation has at most `size` samples, so a population may take several: after r restarts 2^r, and with a
+surrogate as many as it takes to trust the model. An *outcome* is a row: a sample's fitness, then its
+constraints and equalities.
 """
 
 import math
-from functools import lru_cache
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from es_mpi.core import Floats, InputError, Ints, RunError, State, StrategyState
-from es_mpi.core.jit import kernel, step_kernel
+from es_mpi.search.detours import Detours
+from es_mpi.search.distribution import Distribution, rates
 from es_mpi.search.folding import fold, unfold
-from es_mpi.search.linalg import combination, dot, eigen, product, weighted_gram
+from es_mpi.search.lagrangian import Lagrangian
+from es_mpi.search.linalg import dot, weighted_gram
+from es_mpi.search.named import Named
 from es_mpi.search.normal import Normal
 from es_mpi.search.orthogonal import Orthogonal
-from es_mpi.search.population import Points
-from es_mpi.search.restarts import NOTHING, Progress, Referee
-from es_mpi.search.strategy import Coordinates, Method, Need, Setup, Strategy
+from es_mpi.search.restarts import AUTO_RESTARTS, NOTHING, End, Ending, Progress, Referee
+from es_mpi.search.strategy import Coordinates, Method, Need, Sequential, Setup
+from es_mpi.search.surrogate import TRUSTED, Archive, Model, kendall
 
 MAX_DIM = 500
 SHRINK, MOST_FAILURES = 0.25, 15
 """σ shrinks by this after a population with no finite value. After so many in a row, the run fails."""
 GROW = 2.0
 """σ grows by this after a population whose values are all equal."""
-MEAN, START, BEST = range(3)
-"""The rows of `points`: m, where each descent starts, and this one's best sample. None is folded yet."""
-FOR_SIGMA, FOR_C, FOR_D = range(3)
-"""The rows of `paths` and of the rates. A path's last entry is its variance under random selection, γ."""
 _OWN_STEPS = "it takes steps of its own. For an optimizer, set search.method = ars or snes"
 
 
-class Rates(NamedTuple):
-    """The constants for one size of population."""
+@dataclass
+class Descent(Named):
+    """Its points are not folded into the bounds yet."""
 
-    weights: Floats
-    """By rank, for σ and the mean, for C and for D."""
-    learning: Floats
-    """The path's rate, the rank-one rate and the rank-μ rate; for σ, its path's rate and its damping."""
-    lazy: int
-    """Iterations between decompositions of C."""
-    least_integer: float
-    """The least deviation of an integer coordinate, after Marty et al. (2024)."""
-
-
-@lru_cache(maxsize=16)
-def rates(n: int, population: int) -> Rates:
-    """The paper's defaults, but for the factors of 0.8 to 1.5: mirrored orthogonal samples are less noisy."""
-    raw = np.array([math.log((population + 1) / (2 * rank)) for rank in range(1, population + 1)])
-    best, worst = np.maximum(raw, 0) / raw[raw > 0].sum(), np.minimum(raw, 0) / -raw[raw < 0].sum()
-    mu_w, mu_worst = 1 / np.square(best).sum(), 1 / np.square(worst).sum()
-    c_sigma = min(1.3 * (mu_w + 2) / (n + mu_w + 5), 1.0)
-    damping = 0.8 * (1 + c_sigma + 2 * max(0.0, math.sqrt((mu_w - 1) / (n + 1)) - 1))
-    weights, learning = [best], [(c_sigma, damping, 0.0)]
-    for freedom, rank_one, rank_mu in ((n * (n + 1) / 2, 1.25, 1.5), (n, 1.0, 1.0)):
-        c = 1 / (2 * (freedom / n + 1) * math.sqrt((n + 1) * math.sqrt(n + 1)) + mu_w / 2)
-        c_1 = rank_one * c
-        c_mu = min(rank_mu * (mu_w + 1 / mu_w - 2 + population / (2 * population + 10)) * c, 1 - c_1)
-        learning.append((min(1.3 * math.sqrt(mu_w * c) / 2, 1.0), c_1, c_mu))
-        weights.append(best + worst * min(1 + c_1 / c_mu, 1 + 2 * mu_worst / (mu_w + 2)))
-    lazy = max(1, int(1 / (n * sum(learning[FOR_C][1:]))))
-    return Rates(np.array(weights), np.array(learning), lazy, min(mu_w / n, 0.2))
+    start: Floats
+    """Where each restart begins."""
+    best_sample: Floats
+    bests: Floats
+    """The best fitness of each of the last populations."""
+    outcomes: Floats
+    """Of the population in hand."""
+    draw: int
+    """The number of the first draw of its directions."""
+    wanted: int
+    """How many of its samples are called before the model is asked."""
+    told: int = 0
+    """How many have been."""
 
 
-@kernel
-def _samples(z: Floats, sides: int, mean: Floats, sigma: Floats, root: Floats) -> Floats:
-    y, x = product(z, root), np.empty((len(z) * sides, len(mean)))
-    for i in range(len(x)):
-        sign = -1.0 if i % sides else 1.0
-        for j in range(len(mean)):
-            x[i, j] = mean[j] + sign * sigma[j] * y[i // sides, j]
-    return x
+@dataclass
+class Search:
+    """All of the state, while a generation is told."""
+
+    normal: Distribution
+    descent: Descent
+    progress: Progress
+    detours: Detours | None
+    archive: Archive | None
+    lagrangian: Lagrangian | None
+
+    def save(self) -> StrategyState:
+        return {name: each for part in vars(self).values() if part for name, each in part.save().items()}
+
+    def merit(self, outcomes: Floats) -> Floats:
+        """What samples are ranked by."""
+        merit = self.lagrangian.merit(outcomes) if self.lagrangian else outcomes[:, 0]
+        return np.where((outcomes[:, 0] > NOTHING) & np.isfinite(merit), merit, NOTHING)
 
 
-@kernel
-def _weigh(z: Floats, fitness: Floats, order: Ints, by_rank: Floats) -> tuple[Floats, Floats]:
-    """Each direction's weights, and their sums for C and D before the negative ones were rescaled.
-
-    Tied samples share their weights. A failed sample never draws the mean. A pair that ties draws it to one
-    side, or it would never leave a point of symmetry, such as a saddle or a corner of the bounds.
-    """
-    sides, n = len(fitness) // len(z), z.shape[1]
-    weights, sums, first = np.zeros((3, len(z))), np.zeros(3), 0
-    while first < len(order):
-        end = first + 1
-        while end < len(order) and fitness[order[end]] == fitness[order[first]]:
-            end += 1
-        for row in range(3):
-            w = 0.0
-            for rank in range(first, end):
-                w += by_rank[row, rank] / (end - first)
-            if fitness[order[first]] == NOTHING:
-                w = min(w, 0.0)
-            for sample in order[first:end]:
-                i = sample // sides
-                sums[row] += w
-                if row == FOR_SIGMA:
-                    weights[row, i] += -w if fitness[sample] != fitness[i * sides] else w
-                else:
-                    weights[row, i] += w if w > 0 else w * n / dot(z[i], z[i])
-        first = end
-    return weights, sums
-
-
-@step_kernel
-def _cumulate(path: Floats, c: float, mu_w: float, step: Floats, stalled: bool) -> None:
-    gain = 0.0 if stalled else c * (2 - c)
-    for j in range(len(step)):
-        path[j] = (1 - c) * path[j] + math.sqrt(gain * mu_w) * step[j]
-    path[-1] = (1 - c) * (1 - c) * path[-1] + gain
-
-
-@step_kernel
-def _exp(x: float) -> Any:
-    return np.float32(math.exp(x))  # the rounding hides the last bits of the C library's
-
-
-@step_kernel
-def _rescale(sigma: Floats, paths: Floats, j: int, factor: float) -> None:
-    """Changes D. The paths are in its units, and must keep their direction in those of x."""
-    sigma[j] *= factor
-    paths[FOR_C, j] /= factor
-    paths[FOR_D, j] /= factor
-
-
-@kernel
-def _update(
-    z: Floats,
-    weights: Floats,
-    sums: Floats,
-    learning: Floats,
-    condition: float,
-    root: Floats,
-    inverse_root: Floats,
-    mean: Floats,
-    sigma: Floats,
-    paths: Floats,
-    pending: Floats,
-) -> None:
-    """Changes the last four in place. `pending` is the change to C since it was last decomposed."""
-    n, drawn = len(mean), weights[FOR_SIGMA]
-    shift = combination(drawn, z)
-    step = combination(shift, root)
-    for j in range(n):
-        mean[j] += sigma[j] * step[j] / sums[FOR_SIGMA]
-    # From the weights that are left after mirrors have cancelled, so that random selection leaves σ as it is.
-    mu_w = 1 / max(dot(drawn, drawn), 1e-300)
-
-    c_sigma, damping = learning[FOR_SIGMA, 0], learning[FOR_SIGMA, 1]
-    _cumulate(paths[FOR_SIGMA], c_sigma, mu_w, shift, False)
-    square, gamma = dot(paths[FOR_SIGMA, :n], paths[FOR_SIGMA, :n]), paths[FOR_SIGMA, n]
-    chi = math.sqrt(n) * (1 - 1 / (4 * n) + 1 / (21 * n * n))
-    growth = _exp(min(c_sigma / damping * (math.sqrt(square) / chi - math.sqrt(gamma)), 1.0))
-    for row in (FOR_C, FOR_D):
-        _cumulate(paths[row], learning[row, 0], mu_w, step, square / gamma >= (2 + 4 / (n + 1)) * n)
-
-    c_1, c_mu = learning[FOR_C, 1], learning[FOR_C, 2]
-    p, rank_mu = combination(paths[FOR_C, :n], inverse_root), weighted_gram(weights[FOR_C], z)
-    for i in range(n):
-        for j in range(n):
-            pending[i, j] += c_1 * (p[i] * p[j]) + c_mu * rank_mu[i, j]
-        pending[i, i] -= c_1 * paths[FOR_C, n] + c_mu * sums[FOR_C]
-
-    c_1, c_mu = learning[FOR_D, 1], learning[FOR_D, 2]
-    p = combination(paths[FOR_D, :n], inverse_root)
-    damping = max(1.0, condition - 1)  # D learns less as the correlations grow
-    for j in range(n):
-        excess = -sums[FOR_D]
-        for i in range(len(z)):
-            excess += weights[FOR_D, i] * z[i, j] * z[i, j]
-        change = c_1 * (p[j] * p[j] - paths[FOR_D, n]) + c_mu * excess
-        _rescale(sigma, paths, j, _exp(change / (2 * damping)))
-        sigma[j] *= growth
-
-
-@kernel
-def _decompose(root: Floats, pending: Floats, sigma: Floats, paths: Floats) -> tuple[Floats, Floats, float]:
-    """C′ = √C (I + α pending) √C, with its diagonal moved into σ. Gives √C′, its inverse and condition."""
-    n, lowest = len(sigma), 0.0
-    if dot(pending.reshape(-1), pending.reshape(-1)) > 0.75**2:  # else no eigenvalue is that large
-        for value in eigen(pending)[0]:
-            lowest = min(lowest, value)
-    alpha = 0.75 / max(-lowest, 0.75)  # no variance falls below a quarter, so C stays positive definite
-    for i in range(n):
-        for j in range(n):
-            pending[i, j] = alpha * pending[i, j] + (i == j)
-    c, scale = product(product(root, pending), root), np.empty(n)
-    for i in range(n):
-        scale[i] = math.sqrt(c[i, i])
-        _rescale(sigma, paths, i, scale[i])
-        for j in range(i + 1):
-            c[i, j] = c[j, i] = c[i, j] / (scale[i] * scale[j])
-    values, vectors = eigen(c)
-    longest, shortest, inverses = 0.0, math.inf, np.empty(n)
-    for value in values:
-        longest = max(longest, math.sqrt(max(value, 0.0)))
-    for i in range(n):
-        values[i] = max(math.sqrt(max(values[i], 0.0)), 3e-8 * longest)  # below this, it is rounding error
-        shortest, inverses[i] = min(shortest, values[i]), 1 / values[i]
-    return weighted_gram(values, vectors), weighted_gram(inverses, vectors), longest / shortest
-
-
-@kernel
-def _limit(sigma: Floats, mean: Floats, limits: Floats, least_integer: float) -> float:
-    """Keeps σ within its limits. Gives the largest that can still shrink, as a share of its first value."""
-    step = 0.0
-    for j in range(len(sigma)):
-        first, most, integer = limits[0, j], limits[1, j], limits[2, j]
-        least = least_integer if integer else 1e-16 * abs(mean[j]) + 1e-300  # any less would move no bit
-        sigma[j] = min(max(sigma[j], least), most) if most else first
-        if most and not integer and sigma[j] > 100 * least:
-            step = max(step, sigma[j] / first)
-    return step
-
-
-class CmaEs(Strategy):
+class CmaEs(Sequential):
     methods: ClassVar = {
         "cma-es": Method(
             {
@@ -240,10 +94,9 @@ class CmaEs(Strategy):
         "optimizer.weight_decay": Need((0,), _OWN_STEPS),
         "optimizer.schedule": Need(("constant",), _OWN_STEPS),
     }
-    own_settings = ("search.restarts",)
+    own_settings = ("search.restarts", "search.surrogate", "search.tolerance")
     max_dim = MAX_DIM
-    converges = handles_coordinates = True
-    failed_fitness = NOTHING
+    handles_constraints = True
     sampler: Normal
 
     @staticmethod
@@ -260,125 +113,297 @@ class CmaEs(Strategy):
         super().__init__(setup, Normal(setup.seed, n, setup.node, orthogonal=setup.sampler is Orthogonal))
         if self.size < 4:
             raise InputError("cma-es needs at least 4 samples in a generation: raise search.directions")
-        self._sides = len(self.estimator.signs)
-        scale, lower, upper, integer = setup.coordinates or Coordinates.unbounded(n)
-        slack = np.where(integer, 0.499, 0.0)  # so that the first and last integers are as wide as the rest
-        most = (upper + slack) / 3 - (lower - slack) / 3
-        first = np.minimum(setup.sigma.first * scale, np.where(most > 0, most, np.inf))
-        margin = np.where(integer, 0.1, np.minimum(0.15 * most, first / 5))
-        self._box = np.array([lower - slack, upper + slack, margin])
-        self._limits = np.array([first, most, integer])
+        self._sides, self._layout = len(self.estimator.signs), setup.known.layout
+        box = setup.coordinates or Coordinates.unbounded(n)
+        slack = np.where(
+            box.integer, 0.499, 0.0
+        )  # so that the first and last integers are as wide as the rest
+        most = (box.upper + slack) / 3 - (box.lower - slack) / 3
+        self._first, self._wide = (
+            np.minimum(setup.sigma.first * each, np.where(most > 0, most, np.inf))
+            for each in (box.scale, box.wide)
+        )
+        margin = np.where(box.integer, 0.1, np.minimum(0.15 * most, self._first / 5))
+        self._box = np.array([box.lower - slack, box.upper + slack, margin])
+        self._most, self._integer, self._groups = most, box.integer, box.groups
 
     def start(self, params: Floats) -> StrategyState:
-        return self._descent(unfold(params, self._box), Progress())
+        origin, known = unfold(params, self._box), self.setup.known
+        detours = Detours.first(params, self._groups) if self.setup.revision > 1 else None
+        search = self._descent(origin, origin, self._first, Progress(), detours, draw=0)
+        if len(known.values):
+            outcomes = self._outcomes(known.values, known.outputs)
+            self._remember(search, known.params, outcomes)
+        if search.archive and len(known.values) == 1:  # so that a trial call alone changes no sample
+            search.archive.archived = 0
+        return search.save()
 
-    def _descent(self, start: Floats, progress: Progress) -> StrategyState:
-        n, sigma = len(start), self._limits[0].copy()
-        _limit(sigma, start, self._limits, rates(n, self.size).least_integer)
-        return {
-            "points": np.tile(start, (3, 1)),
-            "sigma": sigma,
-            "condition": np.array(1.0),
-            "root": np.eye(n),
-            "inverse_root": np.eye(n),
-            "pending": np.zeros((n, n)),
-            "paths": np.zeros((3, n + 1)),
-            "earlier": np.zeros(1 + self.size * (2 ** int(progress.restarts) - 1)),
-            "bests": np.zeros(self._referee(self.size).memory),
-            "progress": progress.to_array(),
-        }
+    def _descent(
+        self,
+        start: Floats,
+        mean: Floats,
+        sigma: Floats,
+        progress: Progress,
+        detours: Detours | None,
+        draw: int,
+    ) -> Search:
+        n, population, layout = len(start), self.size << progress.restarts, self._layout
+        columns = 1 + len(layout.constraints) + len(layout.equalities)
+        normal, bests = Distribution.around(mean, sigma), np.zeros(self._referee(self.size).memory)
+        self._limit(normal, self.size, detours)
+        return Search(
+            normal,
+            Descent(start, mean, bests, np.zeros((population, columns)), draw, population),
+            progress,
+            detours,
+            Archive.empty(n, columns, population) if self.setup.surrogate else None,
+            Lagrangian.first(len(layout.constraints), columns - 1) if layout.constrained else None,
+        )
+
+    def _load(self, saved: StrategyState) -> Search:
+        return Search(
+            Distribution.load(saved),
+            Descent.load(saved),
+            Progress.load(saved),
+            Detours.load(saved) if self.setup.revision > 1 else None,
+            Archive.load(saved) if self.setup.surrogate else None,
+            Lagrangian.load(saved) if self._layout.constrained else None,
+        )
 
     def _referee(self, population: int) -> Referee:
-        return Referee(self.setup.dim, population, self.setup.restarts)
+        return Referee(self.setup.dim, population, self._layout.constrained, self.setup.tolerance)
 
-    def _unfolded(self, held: StrategyState, z: Floats) -> Floats:
-        return _samples(z, self._sides, held["points"][MEAN], held["sigma"], held["root"])
+    def _limit(self, normal: Distribution, population: int, detours: Detours | None) -> float:
+        """Keeps σ within its limits. Gives the largest that can still shrink, as a share of its first."""
+        least_real = 1e-16 * abs(normal.mean) + 1e-300  # any less would move no bit
+        least = np.where(self._integer, rates(len(normal.mean), population).least_integer, least_real)
+        free = self._most > 0
+        normal.sigma = np.where(free, np.minimum(np.maximum(normal.sigma, least), self._most), self._first)
+        shrinks = free & ~self._integer & (normal.sigma > 100 * least)
+        if detours:
+            shrinks &= self._groups < 0
+        return float((normal.sigma / self._first)[shrinks].max(initial=0.0))
 
-    def points(self, state: State, seed_index: Ints, sign: Floats) -> Points:
-        z = self.sampler.directions(seed_index[:: self._sides].copy())
-        x = fold(self._unfolded(state.strategy_state, z), self._box)
-        return lambda start, stop: x[start:stop].copy()
+    def _directions(self, search: Search, first: int, stop: int) -> Floats:
+        """Those draws of the population in hand. Each fills a generation."""
+        draws = [
+            self.sampler.draw(search.descent.draw + each, self.directions) for each in range(first, stop)
+        ]
+        return self.sampler.directions(np.concatenate(draws))
 
-    def tell(
-        self, state: State, seed_index: Ints, fitness: Floats, centre: Floats
-    ) -> tuple[Floats, StrategyState]:
-        held, fitness = dict(state.strategy_state), fitness.ravel()
-        progress = Progress(*held["progress"].tolist())
-        if progress.finished:
-            return state.params, held
-        if progress.restarts:
-            # `earlier` is how many of the population's generations are in, and then their fitness.
-            earlier = held["earlier"] = held["earlier"].copy()
-            done = int(earlier[0])
-            if 1 + done * self.size < len(earlier):
-                earlier[0], earlier[1 + done * self.size :][: self.size] = done + 1, fitness
-                return state.params, held
-            drawn = [self.sampler.draw(state.generation - ago, self.directions) for ago in range(done, 0, -1)]
-            seed_index, fitness = np.concatenate([*drawn, seed_index]), np.append(earlier[1:], fitness)
-            earlier[0] = 0
+    def _fold(self, search: Search, unfolded: Floats) -> Floats:
+        points, detours = fold(unfolded, self._box), search.detours
+        return np.where(self._groups < 0, points, detours.held) if detours and detours.held.any() else points
 
-        ended = self._iterate(held, progress, self.sampler.directions(seed_index), fitness, state.generation)
+    def _population(self, search: Search) -> tuple[Floats, Floats]:
+        """Its directions, and its samples before folding."""
+        z = self._directions(search, 0, 1 << search.progress.restarts)
+        unfolded = search.normal.samples(z, self._sides)
+        if search.archive and search.archive.injects:
+            unfolded[-1] = search.archive.injected
+        return z, unfolded
+
+    def _next(self, search: Search) -> tuple[Ints, Floats]:
+        """The samples of this generation: their numbers in the population, and their points."""
+        told, stop = search.descent.told, min(search.descent.wanted, search.descent.told + self.size)
+        if search.archive:
+            numbers = search.archive.queue[told:stop]
+            return numbers, self._fold(search, self._population(search)[1][numbers])
+        z = self._directions(search, told // self.size, told // self.size + 1)
+        return np.arange(told, stop), self._fold(search, search.normal.samples(z, self._sides))
+
+    def propose(self, state: State) -> Floats:
+        return self._next(self._load(state.strategy_state))[1]
+
+    @staticmethod
+    def wanted(strategy_state: StrategyState, size: int) -> int:
+        return min(int(strategy_state["wanted"] - strategy_state["told"]), size)
+
+    def _outcomes(self, fitness: Floats, outputs: Floats) -> Floats:
+        conditions = np.where(fitness[:, None] > NOTHING, outputs[:, self._layout.conditions], 0.0)
+        return np.concatenate([fitness[:, None], conditions], axis=1)
+
+    def _feasible_fitness(self, outcomes: Floats) -> Floats:
+        if not self._layout.constrained:
+            return outcomes[:, 0]
+        return np.where(self._layout._replace(residuals=1).feasible(outcomes), outcomes[:, 0], NOTHING)
+
+    def _remember(self, search: Search, points: Floats, outcomes: Floats) -> None:
+        fitness = self._feasible_fitness(outcomes)
+        if search.detours and fitness.max() > search.detours.champion_fitness:
+            search.detours.champion, search.detours.champion_fitness = points[fitness.argmax()], fitness.max()
+        if search.archive:  # the best goes in as the newest
+            order = (-outcomes[:, 0]).argsort(kind="stable")[: np.count_nonzero(outcomes[:, 0] > NOTHING)]
+            search.archive.add(points[order], outcomes[order])
+
+    def learn(self, state: State, fitness: Floats, outputs: Floats) -> tuple[Floats, StrategyState]:
+        search = self._load(state.strategy_state)
+        descent, archive = search.descent, search.archive
+        if search.progress.finished:
+            return state.params, state.strategy_state
+        (numbers, points), outcomes = self._next(search), descent.outcomes.copy()
+        outcomes[numbers] = self._outcomes(fitness, outputs)
+        self._remember(search, points, outcomes[numbers])
+        descent.told += len(numbers)
+        model, ranked_by = None, outcomes
+        if descent.told == descent.wanted:
+            called = archive.queue[: descent.told] if archive else np.arange(descent.told)
+            z, unfolded = self._population(search)
+            if search.lagrangian and (sound := called[outcomes[called, 0] > NOTHING]).size:
+                # Penalties that start too low may lead to a point where the violation is least only locally.
+                in_vain = search.progress.restarts * (search.progress.record == NOTHING)
+                search.lagrangian.scale_to(outcomes[sound], 10.0 * 100**in_vain)
+            if archive and archive.archived:
+                model, ranked_by = self._consult(search, archive, outcomes, self._fold(search, unfolded))
+        if descent.told < descent.wanted:
+            descent.outcomes = outcomes
+            return state.params, search.save()
+
+        fitness = np.full(len(outcomes), NOTHING)
+        fitness[called] = self._feasible_fitness(outcomes[called])
+        if fitness.max() > search.progress.best:
+            descent.best_sample = unfolded[fitness.argmax()]
+        end = self._iterate(search, z, ranked_by, float(fitness.max()), state.generation)
+        descent.draw, descent.told = descent.draw + len(outcomes) // self.size, 0
         # While a restart is behind, the parameters stay at the best optimum so far.
-        params = fold(held["points"][:1], self._box)[0] if progress.leads else state.params
-        if ended and not ended.finished:
-            return params, self._descent(held["points"][START], ended)
-        held["progress"] = (ended or progress).to_array()
-        return params, held
+        params = self._fold(search, search.normal.mean[None])[0] if search.progress.leads else state.params
+        if end:
+            search = self._after(search, end)
+        elif archive:
+            self._plan(search, archive, model)
+        return params, search.save()
+
+    def _consult(
+        self, search: Search, archive: Archive, outcomes: Floats, points: Floats
+    ) -> tuple[Model, Floats]:
+        """The model, and the outcomes to rank by. Unless it is trusted, it wants 50% more calls."""
+        descent, population = search.descent, len(points)
+        merit = search.merit(archive.archived_outcomes[: archive.archived])
+        model, told = archive.fit(merit), descent.told
+        latest = min(archive.archived, int(max(15, min(1.2 * told, 0.75 * population))))
+        tau = kendall(merit[:latest], search.merit(model.predict(archive.archived_points[:latest])))
+        if told == population:
+            archive.misses = 0 if tau >= TRUSTED else archive.misses + 1
+            return model, outcomes
+        called, rest, predicted = archive.queue[:told], archive.queue[told:], model.predict(points)
+        if not np.isfinite(predicted).all() or (outcomes[called, 0] == NOTHING).any():
+            descent.wanted = population  # a model does not know where calls fail
+        elif tau < TRUSTED:
+            descent.wanted = min(told + math.ceil(told / 2), population)
+            archive.queue = np.append(called, rest[(-search.merit(predicted[rest])).argsort(kind="stable")])
+        else:
+            archive.misses = 0
+            predicted[:, 0] += outcomes[called, 0].max() - predicted[called, 0].max()
+        return model, predicted
+
+    def _plan(self, search: Search, archive: Archive, model: Model | None) -> None:
+        """Puts the model's optimum in the next population, and its favourites first in the queue."""
+        population, archive.injects = len(archive.queue), False
+        archive.queue, search.descent.wanted = np.arange(population), population
+        if model is None or search.progress.failures:
+            return
+        if not search.lagrangian:
+            optimum = unfold(np.clip(model.optimum(), self._box[0], self._box[1]), self._box)
+            z = search.normal.direction_of(optimum)
+            # Once the best call is at the optimum, calling there again would teach the model nothing.
+            moved = (optimum - unfold(model.centre, self._box)) / search.normal.sigma
+            if np.isfinite(optimum).all() and dot(z, z) > 1e-30 and dot(moved, moved) > 1e-12:
+                archive.injected, archive.injects = optimum, True
+        if self.setup.thrifty and archive.misses < 3:
+            merit = search.merit(model.predict(self._fold(search, self._population(search)[1])))
+            archive.queue, search.descent.wanted = (-merit).argsort(kind="stable"), 1 + population // 50
 
     def _iterate(
-        self, held: StrategyState, progress: Progress, z: Floats, fitness: Floats, generation: int
-    ) -> Progress | None:
-        """One iteration, into `held` and `progress`. Gives what the referee does."""
-        constants, order = rates(z.shape[1], len(fitness)), (-fitness).argsort(kind="stable")
-        ranked = [value for value in fitness[order].tolist() if value > NOTHING]
-        points, sigma = held["points"].copy(), held["sigma"].copy()
-        if ranked and ranked[0] > progress.best:
-            direction, side = divmod(order[0], self._sides)
-            points[BEST] = self._unfolded(held, z[direction : direction + 1])[side]
-
-        progress.failures = 0 if ranked else progress.failures + 1
+        self, search: Search, z: Floats, outcomes: Floats, best: float, generation: int
+    ) -> End | None:
+        normal, descent, progress, merit = (
+            search.normal,
+            search.descent,
+            search.progress,
+            search.merit(outcomes),
+        )
+        order, direction = (-merit).argsort(kind="stable"), np.arange(len(merit)) // self._sides
+        injects = bool(search.archive and search.archive.injects)
+        if search.archive and injects:
+            z, direction[-1] = np.vstack([z, normal.direction_of(search.archive.injected)]), len(z)
+        sound = order[merit[order] > NOTHING]
+        progress.failures = 0 if len(sound) else progress.failures + 1
         if progress.failures == MOST_FAILURES:
+            if progress.record_ending != Ending.NONE and self.setup.revision > 1:
+                return End(Ending.HOPELESS, progress.best, 0.0)
             raise RunError(
                 f"generation {generation + 1} has no finite value, and nor had the {MOST_FAILURES - 1} "
                 "populations before it, each closer than the last to "
                 + ("the best point" if progress.iterations else "the start. Start where the value is finite")
             )
-        if not ranked:
-            points[MEAN], sigma = points[BEST], SHRINK * sigma
-        elif len(ranked) == len(fitness) and ranked[0] == ranked[-1]:
-            sigma *= GROW
+        if not len(sound):
+            normal.mean, normal.sigma = descent.best_sample, SHRINK * normal.sigma
+        elif merit[order[0]] == merit[order[-1]]:
+            normal.sigma = GROW * normal.sigma
         else:
-            paths = held["paths"] = held["paths"].copy()
-            pending = held["pending"] = held["pending"].copy()
-            weights, sums = _weigh(z, fitness, order, constants.weights)
-            shape = held["condition"].item(), held["root"], held["inverse_root"]
-            _update(z, weights, sums, constants.learning, *shape, points[MEAN], sigma, paths, pending)
-            if (progress.iterations + 1) % constants.lazy == 0:
-                held["root"], held["inverse_root"], condition = _decompose(
-                    held["root"], pending, sigma, paths
-                )
-                held["condition"], held["pending"] = np.array(condition), np.zeros(pending.shape)
-        step = _limit(sigma, points[MEAN], self._limits, constants.least_integer)
-        held["points"], held["sigma"] = points, sigma
-        if not ranked:
+            normal.update(z, direction, merit, order, progress.iterations + 1)
+        step = self._limit(normal, len(merit), search.detours)
+        if not len(sound):
             return None
-        bests, referee = [*held["bests"][1:].tolist(), ranked[0]], self._referee(len(fitness))
-        held["bests"] = np.array(bests)
-        return referee.judge(progress, bests[-referee.memory :], ranked, step)
+        lags = False
+        if search.lagrangian:
+            top, feasible = merit[sound[0]], max(best, progress.best)
+            lags = top - feasible > max(1000 * (top - merit[sound[len(sound) // 2]]), 1e-7 * abs(top), 1e-9)
+            weights = rates(len(normal.mean), len(merit)).weights[0, : len(sound)]
+            search.lagrangian.update(outcomes[sound], weights, z.shape[1], lags)
+        # An injected optimum may stand still while the search has far to go.
+        ranked = merit[sound[sound < len(merit) - 1] if injects and len(sound) > 1 else sound].tolist()
+        descent.bests, referee = np.append(descent.bests[1:], ranked[0]), self._referee(len(merit))
+        end = referee.count(progress, best, descent.bests[-referee.memory :].tolist(), ranked, step)
+        return None if lags and end and end.ending in (Ending.FLAT, Ending.SETTLED) else end
+
+    def _after(self, search: Search, end: End) -> Search:
+        """The next descent, if there is one."""
+        descent, detours, before, restarts = (
+            search.descent,
+            search.detours,
+            search.progress,
+            self.setup.restarts,
+        )
+        if end.ending == Ending.DIVERGED:
+            before.finished, before.record_ending = True, end.ending
+            return search
+        if detours and end.ending in (Ending.FLAT, Ending.SETTLED) and not search.lagrangian:
+            settled_at = float(descent.bests[-1])  # a lucky sample may be far from where it ended
+            end = end._replace(level=settled_at) if settled_at < end.level - 10 * end.sameness else end
+        progress, last = before.after(end), before.is_last(end, restarts)
+        if detours:
+            if detours.on_detour:  # it began at the best point, so it is no second opinion
+                moved = end.level > before.record + end.sameness and restarts is None
+                last = detours.restarts_done and not (moved and before.restarts < AUTO_RESTARTS)
+            detours.restarts_done = last
+            margin = max(10 * end.sameness, 1e-9 * abs(progress.record))
+            unexplained = detours.champion_fitness > progress.record + margin
+            unexplained &= progress.record_ending != Ending.STAGNATED and end.ending != Ending.STAGNATED
+            if share := detours.next(self._groups, unexplained):
+                size = np.minimum(self._first, np.where(detours.champion, abs(detours.champion), np.inf))
+                mean, sigma = unfold(detours.champion, self._box), self._first if share == 1 else share * size
+                return self._descent(descent.start, mean, sigma, progress, detours, descent.draw)
+        if last:
+            search.progress, progress.finished = progress, True
+            return search
+        progress.restarts += 1
+        sigma = self._wide if progress.restarts % 2 else self._first
+        return self._descent(descent.start, descent.start, sigma, progress, detours, descent.draw)
 
     @staticmethod
     def stop_reason(strategy_state: StrategyState) -> str | None:
-        return Progress(*strategy_state["progress"].tolist()).stop_reason()
+        return Progress.load(strategy_state).stop_reason() if strategy_state["finished"] else None
 
     @staticmethod
     def convergence(strategy_state: StrategyState) -> str | None:
-        return Progress(*strategy_state["progress"].tolist()).convergence()
+        progress = Progress.load(strategy_state)
+        return None if strategy_state.get("on_detour") else progress.convergence()
 
     def spread(self, state: State) -> tuple[Floats, Floats]:
         """Near a bound, folding narrows a coordinate. Beyond one, it mirrors it."""
-        held = state.strategy_state
-        root, steps = held["root"], np.outer([0.0, 1.0, -1.0], held["sigma"])
-        middle, above, below = fold(held["points"][MEAN] + steps, self._box)
+        normal = Distribution.load(state.strategy_state)
+        middle, above, below = fold(normal.mean + np.outer([0.0, 1.0, -1.0], normal.sigma), self._box)
         sign = np.where(above < below, -1.0, 1.0)
         deviation = np.maximum(abs(above - middle), abs(below - middle))
-        return deviation, weighted_gram(np.ones(len(root)), root * sign)
+        return deviation, weighted_gram(np.ones(len(sign)), normal.root * sign)

@@ -1,0 +1,188 @@
+"""What is known of a function before its first generation: a trial call, and `problem.known`."""
+
+import math
+from itertools import dropwhile, zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from es_mpi.config.coordinates import coordinates
+from es_mpi.config.parameters import Parameter
+from es_mpi.config.schema import Config
+from es_mpi.core import Floats, InputError, RunError, did_you_mean, seeds
+from es_mpi.core.outputs import Known, Layout, Malformed, Outcome
+from es_mpi.isolation.commands import CommandProblem
+from es_mpi.isolation.worker import CallError
+from es_mpi.problems import tables
+from es_mpi.problems.batches import Slots
+from es_mpi.problems.problem import Problem
+from es_mpi.runs.memo import Memo
+
+TRIES = 5
+
+
+def trial_points(config: Config, start: Floats) -> Floats:
+    """The start, and some near it in case it fails."""
+    box = coordinates(config.problem, len(start))
+    noise = seeds.generator(config.seed, seeds.Stream.PROBE).standard_normal((TRIES - 1, len(start)))
+    near = np.clip(start + 0.2 * box.scale * noise, box.lower, box.upper) if box else start + 0.2 * noise
+    return np.vstack([start, near])
+
+
+def _try_function(config: Config, problem: Problem, points: Floats) -> tuple[Outcome | None, int]:
+    """The first outcome that shows what the function returns, and the calls that it took. An exception is
+    left for the first generation to meet, which can say how to replay it."""
+    for tried, point in enumerate(points, 1):
+        seed = seeds.evaluation_seeds(config.seed, 0, 1)
+        batch = Slots.scoring(point, np.empty(0), seed).batch(0, 1)
+        try:
+            problem.evaluate(batch)
+        except Malformed as error:
+            raise InputError(str(error)) from None
+        except (Exception, SystemExit) as error:
+            if isinstance(error, InputError | RunError) and not isinstance(error, CallError):
+                raise
+            return None, tried
+        if batch.layout is not None and (batch.layout.width or not batch.episodes["failed"][0]):
+            return Outcome(float(batch.episodes["reward"][0]), batch.layout, batch.outputs[0]), tried
+    return None, len(points)
+
+
+def _value_of(parameter: Parameter, text: str, number: float) -> Any:
+    """None where the run does not allow it."""
+    for choice in parameter.choices or ():
+        as_text = str(choice).lower() == text.lower() if isinstance(choice, bool) else str(choice) == text
+        if as_text or (type(choice) in (int, float) and choice == number):
+            return choice
+    if parameter.choices or not math.isfinite(number) or (parameter.log and number <= 0):
+        return None
+    inside = parameter.bounds[0] <= number <= parameter.bounds[1]
+    return number if inside and not (parameter.integer and number % 1) else None
+
+
+class _Table:
+    """The rows of `problem.known` that did not fail, and whose points this run could call."""
+
+    def __init__(self, config: Config, dim: int) -> None:
+        settings, space = config.problem, config.problem.space
+        self._name = f"problem.known: {settings.known}"
+        try:
+            rows = self._read(Path(settings.known or ""))
+        except tables.TableError as error:
+            raise InputError(f"{self._name} {error}") from None
+        rows = [row for row in rows if row.get("failed", "").lower() not in ("true", "1")]
+        if space:
+            column = {
+                name: f"parameters.{name}"
+                for name in space.parameters
+                if f"parameters.{name}" in self._header
+            }
+            column |= {name: name for name in space.parameters if name not in column}
+            self._need([column[name] for name in space.searched])
+            given = {name: each for name, each in space.parameters.items() if column[name] in self._header}
+            values = [
+                {
+                    name: _value_of(each, row[column[name]], self._number(row[column[name]]))
+                    for name, each in given.items()
+                }
+                for row in rows
+            ]
+            points = [
+                np.full(dim, np.nan) if None in each.values() else space.encode(each) for each in values
+            ]
+        else:
+            self._need(names := [f"x{index}" for index in range(dim)])
+            if f"x{dim}" in self._header:
+                raise InputError(f"{self._name} has a column x{dim}, and the function has {dim} parameters")
+            points = [np.array([self._number(row[name]) for name in names]) for row in rows]
+        box = None if space else coordinates(settings, dim)
+        usable = [
+            math.isfinite(self._number(row["value"]))
+            and np.isfinite(x).all()
+            and not (box and ((x < box.lower) | (x > box.upper)).any())
+            for row, x in zip(rows, points, strict=True)
+        ]
+        if not any(usable):
+            raise InputError(f"{self._name} has no row with a finite value at a point that this run allows")
+        self._rows = [row for row, keeps in zip(rows, usable, strict=True) if keeps]
+        self.points = np.array(points)[np.array(usable)]
+
+    def _read(self, path: Path) -> list[dict[str, str]]:
+        """The header is the first line that names `value`."""
+        text = tables.read_text(path)
+        for separator in tables.SEPARATORS:
+            lines = list(
+                dropwhile(
+                    lambda line: "value" not in map(tables.key, line.cells), tables.split(text, separator)
+                )
+            )
+            if lines:
+                break
+        else:
+            raise tables.TableError("has no column named value")
+        self._header = [
+            name.lower() if name.lower() in ("value", "failed") else name
+            for name in tables.uncommented(lines[0].cells)
+        ]
+        lines = [
+            line for line in lines[1:] if line.cells != lines[0].cells and not line.cells[0].startswith("#")
+        ]
+        self._point = tables.decimal_sign((line.number, cell) for line in lines for cell in line.cells)
+        for line in lines:
+            if len(line.cells) > len(self._header):
+                raise tables.TableError(f"has more cells in line {line.number} than its header has names")
+        return [dict(zip_longest(self._header, line.cells, fillvalue="")) for line in lines]
+
+    def _number(self, text: str) -> float:
+        number = tables.to_number(text, self._point)
+        return math.nan if number is None else number
+
+    def _need(self, names: list[str]) -> None:
+        if missing := [name for name in names if name not in self._header]:
+            raise InputError(
+                f"{self._name} has no column {missing[0]}{did_you_mean(missing[0], self._header)}"
+            )
+
+    def known(self, layout: Layout) -> Known:
+        """Metrics may be missing, but no residual or constraint."""
+        self._need(layout.columns[: layout.conditions.stop])
+        numbers = np.array(
+            [[self._number(row.get(name, "")) for name in ("value", *layout.columns)] for row in self._rows]
+        )
+        whole = np.isfinite(numbers[:, : 1 + layout.conditions.stop]).all(axis=1)
+        return Known(layout, self.points[whole], numbers[whole, 0], numbers[whole, 1:])
+
+
+def find_known(config: Config, problem: Problem, start: Floats) -> Known:
+    """The trial is at a point that the table lacks. A built-in function needs none."""
+    settings = config.problem
+    table = _Table(config, len(start)) if settings.known else None
+    outcome, tried, points = None, 0, start[None]
+    if settings.command or ":" in (settings.function or ""):
+        points = trial_points(config, start)
+        if table:
+            keys = Memo(config, Known(), None).keys
+            points = points[np.isin(keys(points), keys(table.points)).argsort(kind="stable")]
+        points = points[: config.stop.calls]
+        if isinstance(problem, CommandProblem):
+            outcome, tried = problem.try_out(points)
+        else:
+            outcome, tried = _try_function(config, problem, points)
+    layout = outcome.layout if outcome else Layout()
+    known = (
+        table.known(layout) if table else Known(layout, points[:0], np.empty(0), np.empty((0, layout.width)))
+    )
+    if outcome and not outcome.failed:
+        params, outputs = (
+            np.vstack([known.params, points[tried - 1]]),
+            np.vstack([known.outputs, outcome.row]),
+        )
+        known = Known(layout, params, np.append(known.values, outcome.value), outputs)
+    return known._replace(calls=tried)
+
+
+def best_known(known: Known, sense: int) -> int:
+    """The row of the best feasible point, or else of the least violation."""
+    sense = -1 if known.layout.residuals else sense
+    return int(np.lexsort((-sense * known.values, known.layout.violations(known.outputs).sum(axis=1)))[0])
