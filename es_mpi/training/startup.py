@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import threadpoolctl
 
 from es_mpi.config.compose import compose_strategy
@@ -102,10 +103,14 @@ def _is_amid_a_generation(log: Log) -> bool:
     return stuck and last["job_id"] == os.environ.get("SLURM_JOB_ID")
 
 
-def _never_began(log: Log, config: Config) -> bool:
-    """Whether no call of the function has worked. Once it is mended, it may return residuals."""
-    failed = log.launches[-1]["status"] == "failed" and config.search.revision == 2
-    return failed and not (log.length or len(log.evaluated) or len(log.known.values) or log.layout.width)
+def _has_only_a_trial(log: Log, config: Config) -> bool:
+    """The function may have been mended since, and even return residuals now. So it is tried again."""
+    is_empty = not (log.length or len(log.evaluated))
+    return is_empty and config.search.revision == 2 and not _is_amid_a_generation(log)
+
+
+def _differs(new: Known, old: Known) -> bool:
+    return bool(len(new.values)) and (new.layout != old.layout or not np.array_equal(new.values, old.values))
 
 
 def _first_checkpoint(config: Config, strategy: Strategy, problem: Problem, start: build.Start) -> Checkpoint:
@@ -142,14 +147,14 @@ def prepare(
 
     def find_start() -> Known:
         nonlocal start
-        if (earlier := open_own_log(path, config)) and not _never_began(earlier, config):
+        if (earlier := open_own_log(path, config)) and not _has_only_a_trial(earlier, config):
             return earlier.known
         with failures.unkept():
             start = build.starting_point(config, problem)
-        return start.known
+        return earlier.known if earlier and not _differs(start.known, earlier.known) else start.known
 
     known = world.on_root(find_start)
-    stated, config = config, suited_to(known.layout, config)
+    config = suited_to(known.layout, config)
     if failures.kept:
         failures.kept = calls.failures(config.problem, folder).kept  # residuals may have turned its sense
     strategy = compose_strategy(config, problem.dim, world, known)
@@ -158,7 +163,11 @@ def prepare(
     def take_folder() -> ResumeState:
         nonlocal check_held, log
         check_held = cleanup.enter_context(own_folder(folder))
-        if start and len(known.values) and path.exists() and _never_began(Log(path), stated):
+        if (
+            path.exists()
+            and _has_only_a_trial(earlier := Log(path), config)
+            and _differs(known, earlier.known)
+        ):
             path.unlink()
         if (log := open_own_log(path, config)) is None:  # again: another job may have written meanwhile
             journal.discard(folder)  # these are of a log that was deleted

@@ -61,7 +61,7 @@ def _witnesses(generation: Generation, log: Log) -> Iterator[Witness]:
     """The best comes first: that is the answer which must not be stale."""
     checkpoint, config = log.checkpoint, generation.config
     best, rows = checkpoint.best, {int(after): row for row, after in enumerate(log.evaluated)}
-    if best and not generation.problem.noisy:
+    if best and not generation.problem.noisy and (log.length or rows):  # else start-up has tried it
         slots = Slots.scoring(best.params, from_moments(best.moments), np.zeros(1, np.int64))
         yield Witness(slots, np.array([(best.reward, 1, 0)], EPISODE), BEST, best.generation)
     else:

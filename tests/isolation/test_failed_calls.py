@@ -125,7 +125,7 @@ def test_a_worker_that_replaces_a_crashed_one_runs_the_code_as_it_was_at_the_sta
         "import os, pathlib\n"
         "def f(x):\n"
         "    own = pathlib.Path(__file__)\n"
-        "    if 'os' in own.read_text():\n"
+        "    if x[0] and 'os' in own.read_text():\n"
         "        own.write_text('def f(x): return 2.0')\n"
         "        os._exit(1)\n"
         "    return 1.0"

@@ -70,7 +70,7 @@ def test_after_an_error_finished_calls_are_not_made_again(train):
     train()
     *check, raised = [call for call, count in Counter(calls()).items() if count > 1]
     assert raised == before[-1]
-    assert len(check) <= 1  # of whether the problem has changed
+    assert len(check) <= 2  # of the start for noise, and of whether the problem has changed
     train("undisturbed")
     assert_same_run("out", "undisturbed")
     assert not Path("out", journal.NAME).exists()

@@ -118,8 +118,8 @@ for seed in (1, 2):
 def test_ctrl_c_in_python_publishes_and_then_interrupts(tmp_path):
     (tmp_path / "own.py").write_text(
         "import itertools, signal\ncalls = itertools.count()\n"
-        "def f(x):\n    if next(calls) == 100: signal.raise_signal(signal.SIGINT)\n    return x.sum()"
+        "def f(x):\n    if next(calls) == 110: signal.raise_signal(signal.SIGINT)\n    return x.sum()"
     )
     with pytest.raises(KeyboardInterrupt):
         es_mpi.train("sphere", "out", {"problem.function": "own.py:f", "eval.every": 0})
-    assert es_mpi.load("out").generations == 100 // 32
+    assert es_mpi.load("out").generations == 3
