@@ -52,7 +52,7 @@ def _start_bar(width: int) -> Any:
 class Display(Callback):
     def __init__(self) -> None:
         self._bar: Any = None
-        self._due = 0.0
+        self._due = self._fallback_share = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -102,6 +102,9 @@ class Display(Callback):
             )
             self._due = now + min(max(LINE_SECONDS, (now - self._began) / 20), MAX_LINE_SECONDS)
 
+    def fell_back(self, share: float) -> None:
+        self._fallback_share = share
+
     def ended(self, result: RunResult) -> None:
         checkpoint, words = result.checkpoint, self._words
         if self._bar:
@@ -121,6 +124,8 @@ class Display(Callback):
             line += f"\n{UNCONVERGED[result.reason]}"
             if result.reason == "diverged" and not self._launch.config.problem.minimize:
                 line += ". The value was maximized: to minimize it, set problem.minimize=true"
+        if self._fallback_share:
+            line += f"\nMuJoCo took {100 * self._fallback_share:.3g}% of the steps, in unusual episodes"
         if checkpoint.failed:
             why = (
                 "not finite, blown up, out of memory for contacts, or skipped"
@@ -147,6 +152,8 @@ class Display(Callback):
         if left is not None and not finished:
             may_converge = UPDATES[self._launch.config.search.update].converges
             parts.append(f"{'at most ' * may_converge}{_clock(left)} left")
+        if self._fallback_share:
+            parts.append(f"{100 * self._fallback_share:.3g}% in MuJoCo")
         if checkpoint.failed:
             parts.append(f"{checkpoint.failed:,} failed")
         return "  ".join(parts)

@@ -122,7 +122,7 @@ class IsolatedProblem(Problem):
         own = replace(batch, reasons={}, observation_stats=batch.observation_stats if len(rows) else NO_STATS)
         own.metrics = None if batch.metrics is None else []
         done = self._ask(partial(_evaluate, own), self._timeout * len(batch.seeds))
-        batch.episodes[:] = done.episodes
+        batch.episodes[:], batch.fallback_steps = done.episodes, done.fallback_steps
         if batch.layout is None:
             batch.layout, batch.outputs = done.layout, done.outputs
         else:

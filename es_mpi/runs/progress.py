@@ -52,6 +52,9 @@ class Callback:
         """True stops the run early."""
         return None
 
+    def fell_back(self, share: float) -> None:
+        """Of this launch's training steps, a fast engine has left this share to the real environment."""
+
     def ended(self, result: RunResult) -> None: ...
 
 

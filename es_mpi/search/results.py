@@ -30,6 +30,7 @@ class Results:
             [
                 ("reports", REPORT, (ranks,)),
                 ("with_metrics", np.int64),
+                ("fallback_steps", np.int64),
                 ("episodes", EPISODE, (strategy.size,)),
                 ("evaluation", EPISODE, (evaluations,)),
                 ("outputs", np.float64, (strategy.size, self.layout.width)),
@@ -41,7 +42,9 @@ class Results:
         record = self.words.view(layout)
         self.reports = record["reports"][0]
         self.with_metrics = record["with_metrics"]
-        """How many ranks have metrics to gather: the one word that all ranks add to."""
+        """How many ranks have metrics to gather. All ranks add to this word, and to the next."""
+        self.fallback_steps = record["fallback_steps"]
+        """Of the population's steps, those that a fast engine left to the real environment."""
         self.episodes = record["episodes"][0]
         """Of the population, in its order."""
         self.evaluation = record["evaluation"][0]

@@ -40,6 +40,8 @@ class SupervisedRanks(Ranks):
                 self.watchdog.begin(slots.seed_index[start])
                 batch = self.failures.guard(problem.evaluate, slots, start, stop)
                 self.watchdog.end(sum(batch.episodes["steps"].tolist()))
+                if batch.fallback_steps and not slots.evaluation:
+                    results.fallback_steps += batch.fallback_steps
 
         results.words.fill(0)
         self._began = time.perf_counter()

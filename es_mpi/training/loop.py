@@ -26,6 +26,7 @@ class Loop:
         self._config, self._sense = session.generation.config, session.generation.goal.sense
         self._recorder, self._callback, self._audit = recorder, callback, Audit(session, recorder)
         self._checkpoint = session.resume_state.checkpoint
+        self._first_steps, self._fallback_steps = self._checkpoint.steps, 0
 
     def run(self) -> RunResult:
         try:
@@ -78,10 +79,19 @@ class Loop:
         if ranks.world.rank == 0:
             timing = Timing(evaluating, time.perf_counter() - reviewed)
             with ranks.world.alone():
+                self._count_fallback_steps()
                 if self._recorder:
                     self._recorder.add_generation(self._checkpoint, samples, timing, population)
                 if self._callback.advanced(self._checkpoint):
                     ranks.stop.vote = Vote.CALLBACK
+
+    def _count_fallback_steps(self) -> None:
+        self._fallback_steps += self._generation.results.fallback_steps.item()
+        if self._fallback_steps:
+            share = self._fallback_steps / (self._checkpoint.steps - self._first_steps)
+            self._callback.fell_back(share)
+            if self._recorder:
+                self._recorder.fallback_share = share
 
     def _close(self, rule: str) -> None:
         """A run ends with an evaluation, and with the confirmations that follow from it."""

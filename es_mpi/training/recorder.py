@@ -66,6 +66,7 @@ class Recorder:
         self._checkpoint, self._results = checkpoint, results
         self._launch = f"launches/{launch}"
         self._busy: Floats = np.zeros(len(results.reports))
+        self.fallback_share = 0.0
         self._began = time.perf_counter()
         self._due = self._writing = self.save_seconds = 0.0
         self._saved = checkpoint
@@ -153,7 +154,8 @@ class Recorder:
         self._saved = checkpoint
         self._writer.put(checkpoint_datasets(checkpoint) | {f"{self._launch}/seconds_evaluating": self._busy})
         facts = {"status": status, "reason": reason, "last_generation": checkpoint.state.generation}
-        self._writer.label(self._launch, {**facts, "seconds": began - self._began})
+        figures = {"seconds": began - self._began, "fallback_share": self.fallback_share}
+        self._writer.label(self._launch, {**facts, **figures})
         self._writer.save()
         journal.prune(self._writer.path.parent, checkpoint.state.generation)
         now = time.perf_counter()

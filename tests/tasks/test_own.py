@@ -5,13 +5,14 @@ import re
 import numpy as np
 import pytest
 
+import es_mpi
 from es_mpi.config.resolve import resolve
 from es_mpi.core import InputError, moments
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
 from es_mpi.runs import build
 from tests.fixtures import cranes
-from tests.support import cli
+from tests.support import cli, read
 
 IN_LANES = [kind.__name__ for kind in cranes.InLanes.__subclasses__()]
 ALSO_ELSEWHERE = ["Counter", "Noise", "Pushes", "Curriculum", "Timing", "Shapes"]
@@ -158,3 +159,18 @@ def test_a_mismatch_that_shows_only_during_the_run_stops_it():
     result = cli("train", *task, "--out", "run", status=1)
     assert "simd engine" in result.stdout
     assert re.search(r"term late is 1 in Python and 0 when compiled.*problem.engine=gymnasium", result.stderr)
+
+
+@pytest.mark.slow
+def test_a_run_follows_the_curriculum_on_any_ranks_and_shows_and_logs_mujocos_share():
+    task = [f"{cranes.__file__}:SometimesUnusual", "search.directions=16", "search.top=8", "eval.episodes=2"]
+    shown = cli("train", *task, "stop.generations=3", "--out", "one").stdout
+    for generations in (2, 3):
+        cli("train", *task, f"stop.generations={generations}", "--out", "two", ranks=2)
+    rewards, steps = read("one", "samples/reward"), read("one", "generations/steps")
+    assert rewards.tobytes() == read("two", "samples/reward").tobytes()
+    assert rewards.reshape(3, -1).min(axis=1) == pytest.approx(80 * np.array([0, *steps[:2]]) / 1e5)
+    assert read("one", "evaluations/reward").min() == 80
+    share = np.mean(rewards >= 400)
+    assert 0 < share == pytest.approx(es_mpi.load("one").log.launches[0]["fallback_share"])
+    assert f"MuJoCo took {100 * share:.3g}% of the steps" in shown
