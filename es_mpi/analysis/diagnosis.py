@@ -1,5 +1,6 @@
 """What a run's numbers show to be wrong, in words, with what to try."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from es_mpi.analysis.runs import Record
 from es_mpi.analysis.wording import duration, percent, plural, printable, score
+from es_mpi.api.loading import load
 from es_mpi.core import Floats, metrics
 from es_mpi.search.methods import UPDATES
 
@@ -57,10 +59,32 @@ def _failed_episodes(run: Record) -> Iterator[Finding]:
         )
 
 
+def _fit(run: Record) -> Iterator[Finding]:
+    if run.log.layout.residuals and (fit := load(run.log.path).fit):
+        for warning in fit.warnings:
+            yield Finding("The fit needs care", f"In this fit, {printable(warning)}.")
+
+
+def _infeasible(run: Record) -> Iterator[Finding]:
+    layout = run.log.layout
+    if layout.constrained and math.isnan(run.log.best_score) and run.log.shape("closest/outputs"):
+        worst = printable(layout.worst_violation(run.log.read("closest/outputs")))
+        yield Finding(
+            "No point keeps the constraints",
+            f"At the point that came closest, {worst}. "
+            "A constraint holds at 0 or below. Check its sign, or widen the bounds.",
+        )
+
+
 def _tied(run: Record) -> Iterator[Finding]:
     columns, reward = run.columns, run.words.reward
     tied = columns["reward_min"] == columns["reward_max"]
-    if not len(tied) or tied[-RECENT:].mean() < 0.8 or run.population_size < 2:
+    if not len(tied) or tied[-RECENT:].mean() < 0.8:
+        return
+    # A generation may leave slots unused, and one sample has nothing to tie with.
+    used = run.log.read("samples/steps", slice(max(len(tied) - RECENT, 0), len(tied))) > 0
+    several = used.reshape(len(used), -1).sum(axis=1) + bool(run.log.shape("centre/reward")) > 1
+    if not several.any() or tied[-RECENT:][several].mean() < 0.8:
         return
     level, title = columns["reward_max"][tied][-1], f"{reward.capitalize()}s all tied"
     start = columns["reward_min"][0], columns["reward_max"][0]
@@ -92,6 +116,8 @@ def _sigma_is_felt(rewards: Floats) -> bool:
 
 def _small_sigma(run: Record) -> Iterator[Finding]:
     """It must hold from the start: the gap also closes at an optimum."""
+    if run.log.layout.residuals and UPDATES[run.config.search.update].converges:
+        return  # its differences are small on purpose
     untied = np.flatnonzero(run.columns["reward_min"] < run.columns["reward_max"])
     felt = []
     for row in np.unique(untied[np.linspace(0, len(untied) - 1, RECENT, dtype=int)]) if len(untied) else ():
@@ -248,6 +274,8 @@ def _unrepeatable(run: Record) -> Iterator[Finding]:
 _CHECKS = (
     _failure,
     _failed_episodes,
+    _infeasible,
+    _fit,
     _tied,
     _small_sigma,
     _progress,

@@ -21,8 +21,7 @@ from es_mpi.analysis.groups import Comparison, show
 from es_mpi.analysis.outputs import needing
 from es_mpi.analysis.parameters import Course
 from es_mpi.analysis.runs import Curve, Record
-from es_mpi.api.points import Spread
-from es_mpi.core import metrics
+from es_mpi.core import Floats, metrics
 
 with needing("plots"):
     from matplotlib.axes import Axes
@@ -115,10 +114,10 @@ def parameter_courses(course: Course) -> bytes:
         return _finish(figure)
 
 
-def correlations(spread: Spread) -> bytes:
+def correlations(names: list[str], matrix: Floats) -> bytes:
     """The lower triangle."""
-    names, count = [show(name) for name in spread.names], len(spread.names) - 1
-    lower = np.ma.masked_where(np.triu(np.ones((count, count), bool), 1), spread.correlation[1:, :-1])
+    names, count = [show(name) for name in names], len(names) - 1
+    lower = np.ma.masked_where(np.triu(np.ones((count, count), bool), 1), matrix[1:, :-1])
     with styled(live_text=True):
         figure = Figure(figsize=(10.5, min(1.1 + 0.5 * count, 8.5)), layout="constrained")
         axes = figure.add_subplot(aspect="equal", anchor="W")

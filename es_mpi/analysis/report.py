@@ -16,16 +16,19 @@ from es_mpi.analysis import figures, panels, wording
 from es_mpi.analysis.diagnosis import Finding, diagnose
 from es_mpi.analysis.drawing import POINTS
 from es_mpi.analysis.finding import Unreadable
+from es_mpi.analysis.fit_figure import MOST_SERIES, fit_and_residuals
 from es_mpi.analysis.groups import Comparison, Group, compare, show
 from es_mpi.analysis.outputs import needing
 from es_mpi.analysis.parameters import course_of
 from es_mpi.analysis.runs import Record
 from es_mpi.analysis.status import Status, status_of
 from es_mpi.analysis.sweep import default_target, standings
-from es_mpi.api.loading import load
+from es_mpi.api.fits import Fit
+from es_mpi.api.loading import Run, load
 from es_mpi.api.points import by_name
 from es_mpi.core import InputError, RunError, metrics
 from es_mpi.core.metrics import Metrics
+from es_mpi.problems.measured import Data
 
 with needing("plots"):
     import jinja2
@@ -115,6 +118,25 @@ def _metrics(comparison: Comparison, measured: dict[Record, Metrics], points: in
     }
 
 
+def _fit(run: Run, fit: Fit) -> dict[str, Any]:
+    data = Data.of(run.log.constants())
+    sound = np.flatnonzero(np.isfinite(fit.stderr))[: panels.MOST]
+    correlations = None
+    if len(sound) > 1:
+        names = [fit.names[at] for at in sound]
+        correlations = _embedded(panels.correlations(names, fit.correlation[np.ix_(sound, sound)]))
+    count, spare = len(fit.residuals), len(fit.residuals) - int((fit.bound == 0).sum())
+    weighted = data and all((each.error != 1).any() for each in data.series)
+    return {
+        "figure": _embedded(fit_and_residuals(fit.residuals, data)),
+        "correlations": correlations,
+        "left_out": len(data.series[MOST_SERIES:]) if data else 0,
+        "count": count,
+        "rms": math.sqrt(np.square(fit.residuals).mean()),
+        "chi_square": np.square(fit.residuals).sum() / spare if weighted and spare > 0 else None,
+    }
+
+
 def _parameters(comparison: Comparison, seconds: float) -> dict[str, Any] | None:
     """The best runs' points, and the course of the very best, if it can be replayed in that many seconds."""
     scored = [run for run in comparison.runs if run.is_function and not math.isnan(run.log.best_score)]
@@ -122,9 +144,17 @@ def _parameters(comparison: Comparison, seconds: float) -> dict[str, Any] | None
     if not leaders:
         return None
     shown: dict[str, Any] = {"runs": leaders, "points": [], "figures": {}, "deviations": {}, "note": ""}
+    shown |= {"errors": [], "outputs": [], "fit": None}
     try:
         loaded = [load(run.log.path) for run in leaders]
         shown["points"] = [by_name(run.best.parameters) for run in loaded]
+        shown["outputs"] = [run.outputs for run in loaded]
+        fits = [run.fit for run in loaded]
+        shown["errors"] = [
+            dict(zip(fit.names, fit.stderr.tolist(), strict=True)) if fit else {} for fit in fits
+        ]
+        if fits[0] and len(fits[0].residuals):
+            shown["fit"] = _fit(loaded[0], fits[0])
         if np.sort(leaders[0].columns["seconds_rebuilding"])[:-2].sum() > seconds:  # but for compiling
             shown["note"] = "The run would take too long to replay here. export --samples gives its course."
         elif loaded[0].generations:
@@ -132,10 +162,12 @@ def _parameters(comparison: Comparison, seconds: float) -> dict[str, Any] | None
             shown["figures"]["Each parameter over the generations"] = _embedded(
                 panels.parameter_courses(course)
             )
-            if spread := course.spread:
+            if spread := None if shown["fit"] else course.spread:
                 shown["deviations"] = dict(zip(spread.names, spread.deviation.tolist(), strict=True))
             if spread and len(spread.names) > 1:
-                shown["figures"]["The correlations"] = _embedded(panels.correlations(spread))
+                shown["figures"]["The correlations"] = _embedded(
+                    panels.correlations(spread.names, spread.correlation)
+                )
     except (InputError, RunError) as error:
         shown["note"] = f"The run cannot be replayed: {error}"
     return shown

@@ -98,12 +98,45 @@ class Record:
         if kind == "samples":
             x, y = spent[1:], self.columns["reward_mean"]
         elif kind == "best" and self.exact:
-            extremes = np.append(np.nan, self.columns["reward_max" if self.sense > 0 else "reward_min"])
-            x, y = spent, self.sense * extremes
-            np.fmax.at(y, self.log.evaluated, self.sense * self.log.scores)
-            y *= self.sense
+            x, y = spent, self._best_calls
         x, y = x[np.isfinite(y)], y[np.isfinite(y)]
         return Curve(x, self.sense * np.maximum.accumulate(self.sense * y) if kind == "best" else y)
+
+    def _feasible(self, group: str, rows: int) -> Floats:
+        """The fitness of the calls in that many rows. NaN for a failed, infeasible or unused one."""
+        layout, fitness = self.log.layout, self.sense * self.log.read(f"{group}/reward", slice(rows))
+        fitness = fitness.reshape(rows, -1)
+        columns = np.s_[:rows, ..., layout.conditions]
+        held = layout._replace(residuals=0).feasible(self.log.read(f"{group}/outputs", columns))
+        sound = held.reshape(rows, -1)[:, : fitness.shape[1]]
+        if group != "known":
+            failed, steps = (self.log.read(f"{group}/{name}", slice(rows)) for name in ("failed", "steps"))
+            sound &= ((failed == 0) & (steps > 0)).reshape(rows, -1)
+        return np.where(sound, fitness, np.nan)
+
+    @cached_property
+    def _best_calls(self) -> Floats:
+        """The best value that each generation found, from 0, among the points that keep the constraints."""
+        log, sense = self.log, self.sense
+        rows = {
+            "samples": log.length,
+            "evaluations": len(log.scores),
+            "known": sum(log.shape("known/reward")),
+        }
+        if log.layout.constrained:
+            best = {
+                group: np.fmax.reduce(self._feasible(group, count), axis=1) if count else np.zeros(0)
+                for group, count in rows.items()
+            }
+        else:
+            best = {
+                "samples": sense * self.columns["reward_max" if sense > 0 else "reward_min"],
+                "evaluations": sense * log.scores,
+                "known": sense * log.read("known/reward") if rows["known"] else np.zeros(0),
+            }
+        fitness = np.append(np.fmax.reduce(best["known"], initial=np.nan), best["samples"])
+        np.fmax.at(fitness, log.evaluated, best["evaluations"])
+        return sense * fitness
 
     @property
     def confirmed_best(self) -> float:

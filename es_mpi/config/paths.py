@@ -96,7 +96,7 @@ def anchor(settings: Settings, folder: Path) -> Settings:
     if problem:  # a policy's module may have given it a path
         settings["problem"] = problem
     _anchor_command(problem, folder)
-    for key in ("start", "known"):
+    for key in ("start", "known", "measured"):
         if isinstance(problem.get(key), str):
             problem[key] = _absolute(problem[key], folder)
     kwargs = problem.get("kwargs")

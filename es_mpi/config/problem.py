@@ -22,7 +22,7 @@ from es_mpi.config.parameters import Parameters, ParameterSpace
 
 _FOR_VECTORS = ("dim", "start", "lower", "upper", "scale")
 _FOR_FUNCTIONS = ("vectorized", "batch_size")
-_FOR_COMMANDS = ("templates", "result", "label")
+_FOR_COMMANDS = ("templates", "result", "label", "measured")
 _FOR_ENVIRONMENTS = (
     "horizon",
     "training_horizon",
@@ -144,6 +144,9 @@ class ProblemSettings(Section):
     label: Name | None = None
     """The command's value is the number that follows the last occurrence of this text. By default, it is the
     last number."""
+    measured: Name | None = None
+    """A [table of measurements](functions.md#fit-a-program-to-measurements), with a header. The command's
+    result is then a table too, and the residuals are the differences of the columns that the two share."""
     parameters: Parameters | None = None
     """In place of `dim`, `start`, `lower`, `upper` and `scale`: a table for each name, with `lower`, `upper`,
     `start`, `log` and `integer`, or with `choices`. A bare value is fixed. The function then takes a dict."""

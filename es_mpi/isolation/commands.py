@@ -31,14 +31,21 @@ class CommandProblem(CalledProblem):
     engine, name = "command", "problem.command"
 
     def __init__(
-        self, program: Program, decode: Decode, start: Floats, timeout: float, failures: Failures
+        self,
+        program: Program,
+        decode: Decode,
+        start: Floats,
+        timeout: float,
+        failures: Failures,
+        logged: Constants,
     ) -> None:
         self._program, self._decode, self._start = program, decode, start
         self._timeout, self._failures = timeout, failures
         self.dim = len(start)
         self.noisy = "seed" in program.names and "seed" not in decode(start)
-        self._scratch, self._numbers = Path(tempfile.mkdtemp(prefix="es-mpi-")).absolute(), count()
         self.place: Place | None = None
+        self.adopt(logged)
+        self._scratch, self._numbers = Path(tempfile.mkdtemp(prefix="es-mpi-")).absolute(), count()
         self.folder = self._scratch / "none"
         """That of the latest call."""
         self._worker = Worker(lambda: None, tidy=partial(shutil.rmtree, self._scratch, ignore_errors=True))
@@ -48,11 +55,21 @@ class CommandProblem(CalledProblem):
 
     @property
     def constants(self) -> Constants:
-        return {PLACE: np.array(json.dumps(self.place._asdict()).encode())} if self.place else {}
+        if not self.place:
+            return {}
+        place, measured = np.array(json.dumps(self.place._asdict()).encode()), self._program.measured
+        return {PLACE: place} | (measured.data(self.place).constants() if measured else {})
 
     def adopt(self, constants: Constants) -> None:
         if PLACE in constants:
             self.place = Place(**json.loads(constants[PLACE].item()))
+            if not all(
+                np.array_equal(each, constants.get(name, ())) for name, each in self.constants.items()
+            ):
+                raise InputError(
+                    "problem.measured has changed since the run was made. Undo the change to resume, or "
+                    "fit the new data in another folder"
+                )
 
     def _call(self, params: Floats, seed: int) -> Reading:
         shutil.rmtree(self.folder, ignore_errors=True)

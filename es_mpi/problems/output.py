@@ -201,35 +201,41 @@ class NumberReader:
         return Reading(value, Place("number", " ".join(words), bool(newline)), where)
 
 
-def _object_around(text: str, key: int) -> tuple[dict[str, Any], int]:
-    """The outermost JSON object that holds that position, and its end."""
-    start, decoder, why = key, json.JSONDecoder(), "it has no {"
+def _object_around(text: str, key: int) -> tuple[dict[str, Any], int, int]:
+    """The outermost JSON object that holds that position, with its start and end."""
+    start, decoder, why = key, json.JSONDecoder(parse_int=float), "it has no {"
     for _ in range(100):
         if (start := text.rfind("{", 0, start)) < 0:
             break
         try:
             found, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            if isinstance(error, json.JSONDecodeError):
-                error.args = (f"{error.msg}, at {text[error.pos : error.pos + 20]!r}",)
+        except json.JSONDecodeError as error:
+            why = f"{error.msg}, at {text[error.pos : error.pos + 20]!r}"
+            break
+        except RecursionError as error:
             why = str(error)
             break
         if end > key and not re.search(r'"\s*:\s*\[?\s*\Z', text[max(0, start - 100) : start]):
-            return found, end
+            return found, start, end
     raise OutputError(f"wrote an object that is not valid JSON: {why}")
 
 
-def read_object(text: str, label: str | None) -> Reading | None:
-    """The last JSON object with a `value` or `residuals`, if any. With a label, the one that follows it."""
+def read_object(text: str, label: str | None, trial: Place | None = None) -> Reading | None:
+    """The last JSON object with a `value` or `residuals`. With a label, the one that follows it. Only a trial
+    call may have none."""
     if label:
         text = text.rpartition(label)[2] if label in text else ""
-        if not re.match(r"[\s=:]*\{", text):
-            return None
-    key = max((match.start() for match in _RESULT_KEY.finditer(text)), default=None)
-    if key is None:
-        return None
-    found, end = _object_around(text, key)
+        text = text if re.match(r"[\s=:]*\{", text) else ""
+    keys = [match.start() for match in _RESULT_KEY.finditer(text)]
+    found, start, end = _object_around(text, keys[-1]) if keys else ({}, 0, 0)
     if not found.keys() & {"value", "residuals"}:
+        if trial:
+            raise OutputError("wrote no JSON object with a value or residuals, as the trial call did")
         return None
-    words = ", ".join(sorted(found)) + ", and more braces" * ("{" in text[end:])
-    return Reading(found, Place("object", words), "its JSON object")
+    # Where progress reports are such objects too, their keys tell the last from them.
+    among_others = trial.words.startswith("{") if trial else keys[0] < start
+    words = f"{{{', '.join(sorted(found))}}}" if among_others else "an object"
+    place = Place("object", words + " and an open brace" * (text.count("{", end) > text.count("}", end)))
+    if trial:
+        trial.require(place, "its JSON object")
+    return Reading(found, place, f"a JSON object with {', '.join(found):.80}")

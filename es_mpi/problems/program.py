@@ -9,6 +9,7 @@ from typing import Any
 from es_mpi.core import InputError, RunError
 from es_mpi.problems import output
 from es_mpi.problems.inputs import STDERR, STDOUT, Inputs
+from es_mpi.problems.measured import Measured
 from es_mpi.problems.output import NumberReader, OutputError, Place, Reading
 from es_mpi.problems.templates import Examples, Template
 
@@ -55,8 +56,10 @@ class Program:
         templates: Sequence[str] = (),
         result: str | None = None,
         label: str | None = None,
+        measured: str | None = None,
     ) -> None:
         self._result, self._label = result or STDOUT, label
+        self.measured = Measured(Path(measured)) if measured else None
         self._inputs = Inputs(templates, self._result, examples)
         self._words = [Template(word, examples, "problem.command") for word in command]
         self.names = self._inputs.names.union(*(word.names for word in self._words))
@@ -72,6 +75,8 @@ class Program:
     @property
     def rule(self) -> str:
         source = "its output" if self._result == STDOUT else self._result
+        if self.measured:
+            return f"Its table is looked for in {source}, unless problem.result names another file"
         if self._label:
             return f"Its value is the number after the last {self._label!r} in {source}"
         return f"Its value is the last number in {source}, unless problem.label gives the text before it"
@@ -96,4 +101,11 @@ class Program:
             raise OutputError(f"wrote no {self._result}") from None
         if text.count("\0") > len(text) // 4:
             raise OutputError(f"wrote {self._result} as binary data or UTF-16, and it must be plain text")
-        return self._numbers.read(text, trial)
+        if self.measured:
+            if self._label and self._label not in text:
+                raise OutputError(f"wrote no {self._label!r}")
+            start = text.rfind("\n", 0, text.rfind(self._label)) + 1 if self._label else 0
+            return self.measured.read(text[start:], trial)
+        if trial and trial.kind == "number":
+            return self._numbers.read(text, trial)
+        return output.read_object(text, self._label, trial) or self._numbers.read(text, trial)

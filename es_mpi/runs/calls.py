@@ -54,15 +54,15 @@ def build_command(settings: ProblemSettings, failures: Failures, constants: Cons
     examples = {"seed": [0, 2**31 - 1]} | {
         name: [value, *space.parameters[name].extremes()] for name, value in space.decode(start).items()
     }
-    program = Program(settings.command, examples, settings.templates, settings.result, settings.label)
+    program = Program(
+        settings.command, examples, settings.templates, settings.result, settings.label, settings.measured
+    )
     if unused := [name for name in space.searched if name not in program.names]:
         raise InputError(
             f"the program would never see the parameter {unused[0]}: write {{{unused[0]}}} in "
             "problem.command, or in one of problem.templates"
         )
-    problem = CommandProblem(program, space.decode, start, settings.timeout, failures)
-    problem.adopt(constants or {})
-    return problem
+    return CommandProblem(program, space.decode, start, settings.timeout, failures, constants or {})
 
 
 def try_out(config: Config, problem: Problem, start: Floats) -> None:

@@ -153,3 +153,12 @@ def test_a_step_that_the_noise_throws_about_is_too_large(step, too_large):
     brief = {"optimizer.step_size": step, "stop.generations": 100, "eval.every": 4}
     es_mpi.train({"problem": {"function": noisy, "dim": 4}, "search": search}, "out", brief)
     assert ("optimizer.step_size" in findings().get("The step is too large for the noise", "")) == too_large
+
+
+def test_a_run_with_no_feasible_point_names_its_worst_violation():
+    def impossible(x):
+        return {"value": x[0], "constraints": {"easy": -1, "stress": 2 + 0 * x[1]}}
+
+    with pytest.raises(es_mpi.RunError):
+        es_mpi.train({"problem": {"function": impossible, "dim": 2}}, "out", {"stop.generations": 3})
+    assert "constraints.stress = 2" in findings()["No point keeps the constraints"]

@@ -5,12 +5,14 @@ import shutil
 from contextlib import chdir
 from pathlib import Path
 
+import numpy as np
 import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 import es_mpi
 from es_mpi.analysis import report as reporting
+from es_mpi.analysis.runs import Record
 from tests.analysis.helpers import command, edit, scored
 from tests.support import FIXTURES
 
@@ -157,6 +159,7 @@ def test_of_many_runs_the_best_and_one_of_each_finding_are_drawn(browser, monkey
     assert drawn == {"run-0": True, "run-1": False, "run-2": True, "run-3": False}
 
 
+@pytest.mark.slow
 def test_a_functions_best_point_is_shown_by_name_with_its_course_and_correlations(browser):
     def cost(p):
         return (p["rate"] - 2) ** 2 + (p["rate"] - p["gain"]) ** 2 + (p["kind"] != HOSTILE)
@@ -172,3 +175,40 @@ def test_a_functions_best_point_is_shown_by_name_with_its_course_and_correlation
     assert [image.get_property("naturalWidth") > 500 for image in find(browser, ".parameters img")] == [
         True
     ] * 2
+
+
+@pytest.mark.slow
+def test_a_fit_shows_its_standard_errors_correlations_residuals_and_warnings(browser):
+    x, y = np.arange(6.0), np.array([1.1, 2.9, 5.2, 6.8, 9.1, 11.0])
+    parameters = {name: {"lower": -20, "upper": 20, "start": 1} for name in ("slope", "offset", HOSTILE[:9])}
+
+    def line(p):
+        return {"residuals": p["slope"] * x + p["offset"] - y}
+
+    es_mpi.train({"problem": {"function": line, "parameters": parameters}}, "out")
+    shown = {name: cells for name, *cells in rows(opened(browser), ".parameters")}
+    (slope, _), covariance = np.polyfit(x, y, 1, cov=True)
+    error = np.sqrt(covariance[0, 0] * 4 / 3)  # the third parameter costs a degree of freedom
+    assert list(map(float, shown["slope"][0].split("±"))) == pytest.approx([slope, error], rel=0.02)
+    assert "undetermined" in shown[HOSTILE[:9]][0]
+    assert f"the data do not determine {HOSTILE[:9]}" in find(browser, "#findings")[0].text
+    images = {
+        each.get_attribute("alt"): each.get_property("naturalWidth")
+        for each in find(browser, ".parameters img")
+    }
+    assert min(images["The fit and its residuals"], images["The correlations of the estimates"]) > 500
+
+
+@pytest.mark.slow
+def test_constraints_and_metrics_are_shown_and_an_infeasible_call_reaches_no_target(browser):
+    def beam(x):
+        return {"value": x[0] + x[1], "constraints": {"stress": 1 - x[0] * x[1]}, "mass": 3 * x[0]}
+
+    problem = {"function": beam, "dim": 2, "lower": 0, "upper": 4, "start": 0.2, "minimize": True}
+    run = es_mpi.train({"problem": problem}, "out", {"stop.generations": 30, "stop.reward": 1.9})
+    assert run.samples["value"].min() < 1.9
+    shown = {name: float(cells[0]) for name, *cells in rows(opened(browser), ".parameters")[1:]}
+    assert shown["constraints.stress"] == pytest.approx(1 - shown["x0"] * shown["x1"], abs=1e-6)
+    assert shown["mass"] == pytest.approx(3 * shown["x0"])
+    assert "0 of 1" in sweep_table(browser)[0]
+    assert Record(Path("out/run.h5")).progress[-1] == run.best.value >= 2

@@ -151,6 +151,44 @@ def test_a_value_counts_only_where_the_trials_stood_on_every_rank_and_after_a_re
     }
 
 
+def test_a_json_object_gives_constraints_and_metrics_and_the_best_call_keeps_them():
+    script = """echo '{"value":' $1 ', "constraints": {"least":' -$1 '}, "n": 3} in 2 s' | sed s/--//"""
+    source = write('command = ["./sim", "{x}"]\nminimize = true', script)
+    samples = es_mpi.train(source, "out", {"stop.generations": 3}).samples
+    assert samples["x"].tolist() == samples["value"].tolist() == (-samples["constraints.least"]).tolist()
+    assert set(samples["n"]) == {3}
+    assert samples["x"].min() < 0
+    assert [each.name for each in Path("out/best-call").iterdir()] == ["value=0.0"]
+
+
+LINE = 'awk -v a=$1 \'BEGIN { print "t y"; for (t = 0; t <= 4; t += 2) printf "%d %.17g\\n", t, a * t }\''
+
+
+@pytest.mark.parametrize(
+    ("problem", "script"),
+    [
+        ('measured = "m.csv"', LINE),
+        ('measured = "m.csv"\nlabel = "final"', f"printf 't y\\n0 7\\n9 7\\nfinal\\n'; {LINE}"),
+        ("", """awk -v a=$1 'BEGIN { printf "{\\"residuals\\": [%.17g, %.17g]}", a - 1, 3 * a - 1 }'"""),
+    ],
+)
+def test_a_table_or_printed_residuals_are_fitted_by_least_squares(problem, script):
+    source = write(f'command = ["./sim", "{{x}}"]\n{problem}', script, **{"m.csv": "t;y\n1;1,0\n3;1,0\n"})
+    run = es_mpi.train(source, "out")
+    assert run.config.search.method == "gauss-newton"
+    assert (run.best.parameters["x"], run.best.value) == pytest.approx((0.4, 0.4))
+
+
+@pytest.mark.parametrize("edited", ["t,y\n1,1\n3,2\n", "t,y\n1,1\n3,1\n4,1.6\n", "t,z\n1,1\n3,1\n"])
+def test_a_run_whose_measurements_have_changed_is_refused(edited):
+    source = write('command = ["./sim", "{x}"]\nmeasured = "m.csv"', LINE, **{"m.csv": "t,y\n1,1\n3,1\n"})
+    es_mpi.train(source, "out", {"stop.generations": 2})
+    es_mpi.train(source, "out", {"stop.generations": 3})
+    (source.parent / "m.csv").write_text(edited)
+    with pytest.raises(es_mpi.InputError, match=r"has changed|no longer has"):
+        es_mpi.train(source, "out")
+
+
 def test_a_timeout_ends_the_whole_process_group_and_stop_says_how_to_go_on():
     pids = Path("pids").absolute()
     script = f"sleep 600 & echo $! $$ >> '{pids}'; case $1 in -*) wait;; esac; echo $1"

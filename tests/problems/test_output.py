@@ -164,3 +164,11 @@ def test_a_broken_object_is_not_read_as_a_number(text):
 @pytest.mark.parametrize(("text", "label"), [('{"cost": {"value": 3}}', None), ('{"value": 3}', "value")])
 def test_other_json_holds_a_number_like_any_text(text, label):
     assert read_object(text, label) is None
+
+
+@pytest.mark.parametrize("odd", ['{"step": 1, "value": 9}\n', '{"value": 9}\n{"val', "case 1\n"])
+def test_an_object_counts_only_where_the_trials_stood(odd):
+    trial = read_object('{"step": 1, "value": 9}\n{"value": 1}\n', None).place
+    assert read_object('{"value": 2}', None, trial).result == {"value": 2}
+    with pytest.raises(OutputError, match="trial call"):
+        read_object(odd, None, trial)
