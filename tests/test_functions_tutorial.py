@@ -8,7 +8,10 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy.optimize import curve_fit
+from scipy.special import lambertw
 
 import es_mpi
 from tests.slurm.cluster import private_cluster
@@ -17,7 +20,7 @@ from tests.support import ES_MPI, ROOT, cli, is_mpich, mpirun, read, shell, wait
 PAGE = (ROOT / "docs/functions.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(r"```(\w*)\n(.*?)```", PAGE, re.DOTALL)
 FUNCTION, PROGRAM, SUBMIT = (text for language, text in BLOCKS if language == "sh")
-EXAMPLE = ROOT / "examples/calibrate"
+EXAMPLE, DIODE = ROOT / "examples/calibrate", ROOT / "examples/diode"
 
 
 def best(folder):
@@ -44,16 +47,40 @@ def test_ngspice_tunes_the_filter():
     assert best("runs/filter")["r"] == pytest.approx(1 / (2 * math.pi * 1e3 * 100e-9), rel=1e-3)
 
 
+def diode_current(volts, saturation, n, resistance):
+    """Shockley's equation behind a resistor, at 27 °C. `saturation` is in nA."""
+    thermal, saturation = n * 0.025864, 1e-9 * saturation
+    drop = saturation * resistance / thermal
+    return thermal / resistance * lambertw(drop * np.exp(volts / thermal + drop)).real - saturation
+
+
+@pytest.mark.slow
+def test_ngspice_fits_the_diode_as_scipy_fits_its_equation():
+    shutil.which("ngspice") or pytest.skip("no ngspice")
+    Path("examples").symlink_to(EXAMPLE.parent)
+    train, shown, _ = next(text for _, text in BLOCKS if "$ es-mpi train examples/diode" in text).splitlines()
+    assert shell(train.removeprefix("$ ")).splitlines()[0] == shown
+    run = es_mpi.load("runs/diode")
+    volts, amps, errors = np.loadtxt(DIODE / "measured.csv", delimiter=",", skiprows=1).T
+    expected, covariance = curve_fit(diode_current, volts, amps, [4, 1.85, 0.6], errors)
+    units = [1e9, 1, 1]
+    assert run.fit.values * units == pytest.approx(expected, rel=1e-3)
+    assert run.fit.stderr * units == pytest.approx(np.sqrt(covariance.diagonal()), rel=0.02)
+    assert run.log.checkpoint.calls < 100
+    assert "wrote" in shell("es-mpi report runs/diode --out report.html 2>&1")
+
+
 def test_the_function_is_fitted():
     write_the_pages_files()
     shell(FUNCTION)
     assert best("runs/decay") == pytest.approx({"amount": 5, "rate": 0.3}, rel=1e-4)
 
 
-def test_the_page_shows_the_examples_own_files():
-    assert ("", (EXAMPLE / "model.in").read_text()) in BLOCKS
+@pytest.mark.parametrize("template", [EXAMPLE / "model.in", DIODE / "diode.cir"])
+def test_the_page_shows_the_examples_own_files(template):
+    assert ("", template.read_text()) in BLOCKS
     shown = [tomllib.loads(text)["problem"] for language, text in BLOCKS if language == "toml"]
-    assert tomllib.loads((EXAMPLE / "fit.toml").read_text())["problem"] in shown
+    assert tomllib.loads(template.with_name("fit.toml").read_text())["problem"] in shown
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from es_mpi.analysis.runs import Record
 from es_mpi.analysis.wording import duration, percent, plural, printable, score
 from es_mpi.api.loading import load
 from es_mpi.core import Floats, metrics
+from es_mpi.runs.progress import UNCONVERGED
 from es_mpi.search.methods import UPDATES
 
 RECENT = 20
@@ -34,6 +35,10 @@ class Finding(NamedTuple):
 def _failure(run: Record) -> Iterator[Finding]:
     if run.state == "failed":
         yield Finding("The run failed", f"After generation {run.log.length:,}: {printable(run.reason)}")
+    elif why := UNCONVERGED.get(run.reason):
+        yield Finding(
+            "The search found no answer", f"It ended as {run.reason}: {why}" + "." * (why[-1] != "?")
+        )
 
 
 def _failed_episodes(run: Record) -> Iterator[Finding]:

@@ -67,7 +67,7 @@ def _draw_series(figure: SubFigure, axis: str, series: Series, residuals: Floats
     _draw_residuals(below, x, residuals[rows], "residual / error" if weighted else "residual")
     below.set_xlabel(show(axis))
     if named:
-        ticks = np.unique(np.linspace(0, len(series.x) - 1, 6, dtype=int))
+        ticks = np.unique(np.linspace(0, len(series.x) - 1, 4, dtype=int))
         below.set_xticks(ticks, [show(series.x[tick]) for tick in ticks])
     elif _spans_decades(x) and np.median(x) < x.max() / 10:
         below.set_xscale("log")

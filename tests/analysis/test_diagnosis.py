@@ -162,3 +162,14 @@ def test_a_run_with_no_feasible_point_names_its_worst_violation():
     with pytest.raises(es_mpi.RunError):
         es_mpi.train({"problem": {"function": impossible, "dim": 2}}, "out", {"stop.generations": 3})
     assert "constraints.stress = 2" in findings()["No point keeps the constraints"]
+
+
+def test_a_search_that_gave_up_says_why_and_single_samples_are_no_tie():
+    es_mpi.train({"problem": {"function": lambda x: 1.0, "dim": 2}}, "flat")
+    assert "every call gave the same value" in findings("flat")["The search found no answer"]
+    bowl = {"function": lambda x: np.square(x - 1).sum() ** 0.8, "dim": 2, "minimize": True}
+    es_mpi.train({"problem": bowl}, "out", {"stop.generations": 40})
+    assert (read("out", "generations/reward_min") == read("out", "generations/reward_max"))[
+        -20:
+    ].mean() >= 0.8
+    assert findings() == {}
