@@ -41,20 +41,20 @@ class Counted:
     """A function that notes the call on which each target is reached. It ends the trial by raising, so both
     optimizers are counted alike, whatever they report."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, calls_per_dimension: int = CALLS_PER_DIMENSION) -> None:
         self._function = cocoex.BareProblem("bbob", *case)
-        self._optimum, self._budget = self._function.best_value(), CALLS_PER_DIMENSION * case.dim
-        self._calls = 0
+        self._optimum, self._budget = self._function.best_value(), calls_per_dimension * case.dim
+        self.calls = 0
         self.hits: list[int] = []
 
     def __call__(self, x: np.ndarray) -> float:
         value = self._function(x)
-        self._calls += 1
+        self.calls += 1
         while value - self._optimum <= TARGETS[len(self.hits)]:
-            self.hits.append(self._calls)
+            self.hits.append(self.calls)
             if len(self.hits) == len(TARGETS):
                 raise TrialOver
-        if self._calls == self._budget:
+        if self.calls == self._budget:
             raise TrialOver
         return value
 
@@ -62,8 +62,8 @@ class Counted:
 Optimizer = Callable[[Counted, Case], Any]
 
 
-def trial(optimizer: Optimizer, case: Case) -> list[int]:
-    counted = Counted(case)
+def trial(optimizer: Optimizer, case: Case, calls_per_dimension: int = CALLS_PER_DIMENSION) -> list[int]:
+    counted = Counted(case, calls_per_dimension)
     with suppress(TrialOver):
         optimizer(counted, case)
     return counted.hits

@@ -1,4 +1,4 @@
-"""CMA-ES through `minimize`, beside pycma: on the BBOB functions, and in its own time per call.
+"""CMA-ES with no surrogate, through `minimize`, beside pycma: on the BBOB functions, and in its own time per call.
 
 Parts: 5, 10, 20 (a dimension of the suite), separable, time, defaults.
 """
@@ -17,12 +17,15 @@ from tests.fixtures.hard_cases import CASES
 
 INSTANCES = range(1, 6)
 """The method's constants were chosen on 11 to 16."""
+PLAIN = {"search.surrogate": False}
 
 
 def ours(function: bbob.Counted, case: bbob.Case, **options: int) -> None:
     budget = {"stop.steps": bbob.CALLS_PER_DIMENSION * case.dim}
     es_mpi.minimize(
-        function, case.start, options={"seed": case.seed, "search.sigma": bbob.SIGMA} | budget | options
+        function,
+        case.start,
+        options={"seed": case.seed, "search.sigma": bbob.SIGMA} | budget | PLAIN | options,
     )
 
 
@@ -79,7 +82,7 @@ def _loop(search: es_mpi.AskTell, calls: int, function: Callable[[np.ndarray], f
 def own_time() -> Iterator[Figure]:
     """With no restart, whose larger populations cost less for each call."""
     for dim, calls in ((10, 4000), (100, 15_000)):
-        x0, options = np.zeros(dim), {"search.sigma": 0.5, "search.restarts": 0, "stop.steps": calls}
+        x0, options = np.zeros(dim), {"search.sigma": 0.5, "search.restarts": 0, "stop.steps": calls} | PLAIN
         quiet = {"verbose": -9, "seed": 1, "maxfevals": calls}
         contenders = {
             "pycma": partial(cma.fmin2, x0=x0, sigma0=0.5, options=quiet),

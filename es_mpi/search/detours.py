@@ -11,7 +11,7 @@ import numpy as np
 
 from es_mpi.core import Floats, Ints
 from es_mpi.search.named import Named
-from es_mpi.search.restarts import NOTHING
+from es_mpi.search.restarts import AUTO_RESTARTS, NOTHING
 
 CLOSER = (1e-1, 1e-3, 1e-5, 1e-7)
 """The σ of each closer look at one point, as a share of the first."""
@@ -40,6 +40,8 @@ class Detours(Named):
     """At this champion."""
     on_detour: bool = False
     restarts_done: bool = False
+    last_restart: int = AUTO_RESTARTS
+    """Restarts may never find again what only a detour found, so then fewer of them try."""
 
     @classmethod
     def first(cls, start: Floats, groups: Ints) -> "Detours":

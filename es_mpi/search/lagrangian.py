@@ -38,7 +38,8 @@ class Lagrangian(Named):
 
     @classmethod
     def first(cls, inequalities: int, conditions: int) -> "Lagrangian":
-        return cls(*np.zeros((3, conditions)), np.zeros(1 + conditions), inequalities)
+        zeros = np.zeros(conditions)
+        return cls(zeros, zeros, zeros, np.zeros(1 + conditions), inequalities)
 
     def merit(self, outcomes: Floats) -> Floats:
         """The fitness less the penalties. That of an inequality is constant below g = −λ/μ."""

@@ -118,3 +118,105 @@ def test_the_remedy_for_idle_ranks_fills_them(settings, ranks):
     note = idle_note(configured(settings), 10, ranks)
     remedy = dict(word.split("=") for word in note.split() if "=" in word)
     assert not idle_note(configured(settings | {key: int(value) for key, value in remedy.items()}), 10, ranks)
+
+
+def test_the_advice_on_ranks_stops_where_a_larger_population_would_gain_little():
+    assert "search.directions=8 " in idle_note(configured({}), 10, 16)
+    assert "search.directions=20 " in idle_note(configured({}), 10, 200)
+    assert "search.directions" not in idle_note(configured({"search.directions": 20}), 10, 200)
+    assert idle_note(configured({}), 10, 2) is None
+
+
+TIMES = np.linspace(0, 8, 25)
+
+
+def decay(x):
+    with np.errstate(all="ignore"):
+        return np.square(x[0] * np.exp(-x[1] * TIMES) + x[2] - 4 * np.exp(-0.6 * TIMES) - 1).sum()
+
+
+def saturation(x):
+    with np.errstate(all="ignore"):
+        return np.square(x[0] * np.expm1(-100 * x[1] * TIMES) - 240 * np.expm1(-0.055 * TIMES)).sum()
+
+
+@pytest.mark.parametrize(
+    ("function", "start", "bounds"),
+    [
+        (decay, [3, 0.5, 0.8], [(0, 1e10)] * 3),
+        (decay, [3, 0.5, 0.8], [(0, 400)] * 3),
+        (saturation, [500, 1e-4], None),
+        (sphere, [3, 1e-30], None),
+        (lambda x: min(1, 1e6 * sphere(x)), [1.0002, 1.0002], None),
+    ],
+    ids=[
+        "bounds that mean positive",
+        "wide bounds",
+        "a small parameter",
+        "a start that means 0",
+        "a narrow well",
+    ],
+)
+def test_a_misleading_scale_gives_no_false_success(function, start, bounds):
+    result = es_mpi.minimize(function, start, bounds=bounds)
+    assert result.success
+    assert result.fun < 1e-8
+
+
+def test_a_constant_or_masked_value_is_no_success():
+    assert es_mpi.minimize(lambda x: 5.0, [1, 2]).message.startswith("flat: every call gave the same value")
+    assert not es_mpi.minimize(lambda x: 5.0, [1, 2]).success
+    result = es_mpi.minimize(lambda x: np.ma.masked if x[0] < 0.9 else sphere(x) + 1, [1.1, 2])
+    assert result.fun == pytest.approx(1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_choice_is_tried_with_numbers_fitted_to_it(seed):
+    """The best law is the worst wherever the rate suits another, and the solver only adds a constant."""
+
+    def f(p):
+        optimum, floor, bend = {"a": (1, 0.5, 1), "b": (2, 0.3, 1), "c": (9, 0, 50)}[p["law"]]
+        return bend * (p["rate"] - optimum) ** 2 + floor + 1e-3 * abs(p["solver"] - 3)
+
+    parameters = {"law": {"choices": ["a", "b", "c"]}, "solver": {"choices": [1, 2, 3, 4]}}
+    parameters["rate"] = {"lower": 0, "upper": 10, "start": 1}
+    run = es_mpi.train(f, "out", {"problem.parameters": parameters, "problem.minimize": True, "seed": seed})
+    assert run.best.parameters == {"law": "c", "solver": 3, "rate": pytest.approx(9)}
+
+
+def test_a_noisy_count_never_passes_as_free_of_noise():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        settings = {"problem.dim": 2, "problem.minimize": True, "stop.steps": 60, "seed": seed}
+        run = es_mpi.train(lambda x, draw=rng.poisson: draw(0.5 + x @ x), str(seed), settings)
+        assert run.log.checkpoint.noisy
+
+
+def test_it_takes_what_scipys_users_type():
+    def cone(x):
+        return abs(x - 1).sum()
+
+    full = es_mpi.minimize(fun=cone, x0=[3, 4], jac=lambda x: np.sign(x - 1))
+    assert dict(full).keys() == {"x", "fun", "nit", "nfev", "success", "message", "status"}
+    rough = scipy.optimize.minimize(cone, [3, 4], method=es_mpi.minimize, tol=1e-3)
+    assert (rough.success, full.fun < rough.fun < 1e-3, rough.nfev < 0.7 * full.nfev) == (True, True, True)
+    assert es_mpi.minimize(sphere, [3, 4], options={"maxiter": 3, "disp": False}).nit == 3
+    assert scipy.optimize.minimize(sphere, [3, 4], method=es_mpi.minimize, options={"maxfev": 30}).nfev <= 30
+    assert es_mpi.minimize(lambda x: (sphere(x), 2 * (x - 1)), [3, 4], jac=True).fun < 1e-10
+
+    seen = []
+
+    def stop(intermediate_result):
+        seen.append(intermediate_result.fun == sphere(intermediate_result.x))
+        raise StopIteration
+
+    assert es_mpi.minimize(sphere, [3, 4], callback=stop).nit == 1
+    es_mpi.minimize(sphere, [3, 4], callback=lambda xk: seen.append(xk.shape), maxiter=1)
+    assert seen == [True, (2,)]
+
+
+def test_an_error_names_no_folder_that_is_gone():
+    with pytest.raises(ZeroDivisionError) as raised:
+        es_mpi.minimize(lambda x: 1 / 0, [1.0])
+    assert "x = [1.0]" in raised.value.__notes__[0]
+    assert "/" not in raised.value.__notes__[0]

@@ -257,10 +257,12 @@ def test_a_heavier_trunk_in_an_included_file_is_refused(engine):
 @pytest.mark.parametrize(("value", "kept"), [("x.sum()", True), ("2 * x.sum()", False)])
 def test_calls_of_an_unfinished_first_generation_outlast_a_fix_but_not_a_change(value, kept):
     crashing = "import os\ndef f(x):\n    open('calls.txt', 'a').write('.')\n"
-    Path("own.py").write_text(f"{crashing}    assert os.path.getsize('calls.txt') < 5\n    return x.sum()")
+    Path("own.py").write_text(
+        f"{crashing}    assert os.path.getsize('calls.txt') < 6\n    return x.sum() + 0.1234567"
+    )
     with pytest.raises(AssertionError):
         train()
-    edit("own.py", "    assert os.path.getsize('calls.txt') < 5\n    return x.sum()", f"    return {value}")
+    edit("own.py", "    assert os.path.getsize('calls.txt') < 6\n    return x.sum()", f"    return {value}")
     calls = train()
     os.rename("out", "resumed")  # noqa: PTH104
     assert (calls < train()) == kept

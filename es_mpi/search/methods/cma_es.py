@@ -373,9 +373,14 @@ class CmaEs(Sequential):
             end = end._replace(level=settled_at) if settled_at < end.level - 10 * end.sameness else end
         progress, last = before.after(end), before.is_last(end, restarts)
         if detours:
+            moved = end.level > before.record + end.sameness and restarts is None
+            if moved:
+                detours.last_restart = (
+                    min(before.restarts + 3, AUTO_RESTARTS) if detours.on_detour else AUTO_RESTARTS
+                )
             if detours.on_detour:  # it began at the best point, so it is no second opinion
-                moved = end.level > before.record + end.sameness and restarts is None
-                last = detours.restarts_done and not (moved and before.restarts < AUTO_RESTARTS)
+                last = detours.restarts_done and not moved
+            last |= restarts is None and before.restarts >= detours.last_restart
             detours.restarts_done = last
             margin = max(10 * end.sameness, 1e-9 * abs(progress.record))
             unexplained = detours.champion_fitness > progress.record + margin

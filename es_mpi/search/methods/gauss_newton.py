@@ -85,8 +85,10 @@ class Fit(Named):
     radius: float = 1.0
     noise: float = 0.0
     """The length of the residuals' noise or rounding."""
-    probe: float = 1e-7
-    """The spacing at which the next differences also measure it. 0: they do not."""
+    probes: bool = True
+    """Whether the next differences also measure it."""
+    spacing: float = 1e-7
+    """Of the points that do, as a share of the sizes."""
     most_rank: int = 0
     subspaces: int = 0
     quiet: int = 0
@@ -242,8 +244,8 @@ class GaussNewton(Sequential):
         """x if its residuals are not known, then the stencil, and two points that probe the noise."""
         fit.missing = np.ones(len(fit.axes), np.int64) if rows is None else rows
         parts = [fit.x] * (not fit.knows_residuals) + [self._stencil(fit, fit.x, np.flatnonzero(fit.missing))]
-        if fit.probe:
-            step = fit.probe * self._sizes(fit.x) * np.isin(np.arange(len(fit.x)), fit.axes)
+        if fit.probes:
+            step = fit.spacing * self._sizes(fit.x) * np.isin(np.arange(len(fit.x)), fit.axes)
             step = np.where(fit.x + 2 * step <= self._box.upper, step, -step)
             parts += [fit.x + step, fit.x + 2 * step]
         self._plan(fit, Phase.DIFFERENCES, parts)
@@ -252,7 +254,7 @@ class GaussNewton(Sequential):
         """`reach` is the length of the undamped step. False if no step promises a gain that would show."""
         stencil = len(fit.axes) * (1 + fit.central)
         room = 1 if self.setup.thrifty else self.size
-        full = 0 if fit.probe or len(fit.axes) < len(self._real) else room // (1 + stencil)
+        full = 0 if fit.probes or len(fit.axes) < len(self._real) else room // (1 + stencil)
         radii = list(dict.fromkeys(min(min(fit.radius, reach) * each, reach) for each in RADII))
         full = min(full, len(radii))
         steps, promised = zip(*map(linear.step, radii[: room - full * stencil]), strict=True)
@@ -292,7 +294,7 @@ class GaussNewton(Sequential):
         best = 2 * np.sqrt(np.sqrt(share * np.sqrt(share)) if fit.central else share)
         best = np.clip(best, LEAST_STEP, np.minimum(MOST_STEP, 30 * steps))
         drowned = (lengths <= fit.row_errors[rows]) & (steps < MOST_STEP)
-        best = np.where(drowned, np.minimum(MOST_STEP, 30 * steps), steps if fit.probe else best)
+        best = np.where(drowned, np.minimum(MOST_STEP, 30 * steps), steps if fit.probes else best)
         fit.steps[rows] = np.where(failed, 0.7 * steps, best)
         again = np.zeros(len(fit.axes), np.int64)
         again[rows] = failed | drowned | (fit.central & (best > 10 * steps))
@@ -301,11 +303,12 @@ class GaussNewton(Sequential):
     def _take_probe(self, fit: Fit, near: Floats, far: Floats) -> None:
         """So close, a second difference is all noise. But rounding shows only where the digits change."""
         if NOTHING in (near[0], far[0]):
-            fit.probe *= 1.5 * (fit.probe < 1e-3)
+            fit.probes, fit.spacing = fit.spacing < 1e-3, 2 * fit.spacing
             return
         fit.noise = min(_length(fit.residuals - 2 * near + far) / math.sqrt(6), 3 * math.sqrt(fit.cost))
         unchanged = np.count_nonzero((near == fit.residuals) | (near == far))
-        fit.probe = 100 * fit.probe if 2 * unchanged > len(near) and fit.probe < 1e-4 else 0.0
+        fit.probes = 2 * unchanged > len(near) and fit.spacing < 1e-4
+        fit.spacing *= 100 if fit.probes else 1
 
     def _after_differences(self, fit: Fit) -> StrategyState:
         points, measured = fit.planned[: fit.count], fit.measured[: fit.count]
@@ -315,7 +318,7 @@ class GaussNewton(Sequential):
                 self._plan_differences(fit)
                 return fit.save() if fit.retries < 3 else self._hand_over(fit)
             fit.residuals, fit.knows_residuals, points, measured = measured[0], True, points[1:], measured[1:]
-        if fit.probe:
+        if fit.probes:
             self._take_probe(fit, *measured[-2:])
             points, measured = points[:-2], measured[:-2]
         return self._after_stencil(fit, np.flatnonzero(fit.missing), points, measured)
@@ -397,10 +400,11 @@ class GaussNewton(Sequential):
         if fit.fresh and len(fit.axes) < len(self._real):
             return self._next_subspace(fit, quiet=True)
         precise = fit.central or (settled and (fit.row_errors <= 1e-5 * _lengths(fit.jacobian)).all())
-        if fit.fresh and precise:
+        if fit.fresh and precise and (settled or not fit.probes):
             return self._end(fit, settled or 0 <= promised <= max(1e-7 * fit.cost, 30 * self._floor(fit)))
-        if fit.fresh:
-            fit.central, fit.probe, fit.radius = True, max(fit.probe, 1e-5), max(fit.radius, 1.0)
+        if fit.fresh and not fit.central:
+            fit.central = fit.probes = True
+            fit.spacing, fit.radius = max(fit.spacing, 1e-5), max(fit.radius, 1.0)
             fit.steps = np.minimum(np.sqrt(fit.steps * np.sqrt(fit.steps)), MOST_STEP)
             fit.bend = np.zeros(len(fit.bend))
         self._plan_differences(fit)
