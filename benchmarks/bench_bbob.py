@@ -1,4 +1,4 @@
-"""CMA-ES with no surrogate, through `minimize`, beside pycma: on the BBOB functions, and in its own time per call.
+"""Plain CMA-ES, with no surrogate, beside pycma: on the BBOB functions, and in its own time per call.
 
 Parts: 5, 10, 20 (a dimension of the suite), separable, time, defaults.
 """

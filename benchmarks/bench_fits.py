@@ -1,7 +1,7 @@
 """Fits and costly functions, beside SciPy, DFO-LS and pycma, from the same starts.
 
 Parts: nist, printed, wide, minimize (these four need $NIST, a folder of NIST's .dat files), few, many
-(BBOB, after 100 d and 2,000 d calls), designs, laws, counts and ranks. `many:2` takes only 2 instances or seeds.
+(BBOB, after 100 d and 2,000 d calls), designs, laws, counts and ranks. `many=2` takes 2 instances or seeds.
 """
 
 import itertools
@@ -281,5 +281,5 @@ def measure(*parts: str) -> Iterator[Figure]:
     known = {"nist": partial(certified, False), "printed": partial(certified, True), "minimize": by_value}
     known |= {each.__name__: each for each in (wide, few, many, designs, laws, counts, ranks)}
     for part in parts or known:
-        name, _, count = part.partition(":")
+        name, _, count = part.partition("=")
         yield from known[name](*map(int, count.split()))
