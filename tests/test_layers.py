@@ -122,3 +122,13 @@ for source in ("sphere", "CartPole-v1"):
 assert "mujoco" not in sys.modules
 """
     execute([sys.executable, "-c", script])
+
+
+def test_status_loads_no_method_and_no_policy():
+    script = f"""
+import sys
+from es_mpi.cli.main import cli
+cli(["status", "{ROOT}/tests/fixtures/format_1"], standalone_mode=False)
+assert not {{"es_mpi.search", "es_mpi.policies", "gymnasium"}} & set(sys.modules)
+"""
+    assert "finished" in execute([sys.executable, "-c", script]).stdout

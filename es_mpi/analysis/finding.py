@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar, cast
 from es_mpi.analysis.runs import Record
 from es_mpi.analysis.wording import printable
 from es_mpi.core import InputError
+from es_mpi.runs.race import WINNER_NAME
 from es_mpi.storage.schema import LOG_NAME
 
 Reading = TypeVar("Reading")
@@ -34,7 +35,7 @@ def _walk(top: Path) -> Iterator[Path | Unreadable]:
             continue
         visited.add(real)
         folders[:] = sorted((name for name in folders if not name.startswith(".")), key=natural)
-        folders.sort(key=lambda name: Path(folder, name).is_symlink())  # a race's winner keeps its own name
+        folders.sort(key=lambda name: name == WINNER_NAME)  # a race's winner keeps its own name
         if LOG_NAME in files:
             yield Path(folder, LOG_NAME)
     for error in errors:
@@ -83,13 +84,14 @@ def _read_apart(
 
 
 def read_runs(
-    places: Iterable[str], read: Callable[[Record], Reading]
+    places: Iterable[str], read: Callable[[Record], Reading], checked: bool = True
 ) -> tuple[list[Reading], list[Unreadable]]:
     """What `read` gives of each run, which must pickle, and the logs and places that gave nothing."""
+    """Without `checked`, `read` must not need a run's `config`."""
     logs = list(_logs(places))
     found: list[Reading | Unreadable] = []
     while len(found) < len(logs):
-        found += _read_apart(logs[len(found) :], read)
+        found += _read_apart(logs[len(found) :], lambda run: read(run.checked() if checked else run))
     unreadable = [
         Unreadable(each.path, printable(each.message)) for each in found if isinstance(each, Unreadable)
     ]

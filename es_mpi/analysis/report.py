@@ -20,6 +20,7 @@ from es_mpi.analysis.fit_figure import MOST_SERIES, fit_and_residuals
 from es_mpi.analysis.groups import Comparison, Group, compare, show
 from es_mpi.analysis.outputs import needing
 from es_mpi.analysis.parameters import course_of
+from es_mpi.analysis.race import races_of
 from es_mpi.analysis.runs import Record
 from es_mpi.analysis.status import Status, status_of
 from es_mpi.analysis.sweep import default_target, standings
@@ -229,6 +230,7 @@ def render(chapters: list[Chapter], unreadable: list[Unreadable], target: float 
         drawn=drawn,
         detailed=sorted(enumerate(chapters), key=lambda pair: pair[0] not in drawn),
         unreadable=unreadable,
+        races=races_of(run.folder for run in runs),
         phases={phase: sum(run.phases[phase] for run in runs) for phase in runs[0].phases},
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         version=es_mpi.__version__,

@@ -1,18 +1,22 @@
 """A run as tables and plots see it: its state, its curves and its costs."""
 
 import math
+import tomllib
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from es_mpi.analysis.wording import FOR_ENVIRONMENTS, FOR_FUNCTIONS, printable
-from es_mpi.config.resolve import from_toml
+from es_mpi.config.problem import ProblemSettings
 from es_mpi.core import Floats, InputError
 from es_mpi.storage.lock import in_use
 from es_mpi.storage.reader import Columns, Outline
 from es_mpi.storage.schema import LOG_NAME
+
+if TYPE_CHECKING:
+    from es_mpi.config.schema import Config
 
 DIED = "its job died (killed, or out of time or memory), or this is a copy of a running job's log"
 PHASES = ("evaluating", "waiting", "rebuilding", "writing")
@@ -31,9 +35,10 @@ class Record:
         held = in_use(self.folder)  # before and after: a job may end, or start, while its log is read
         self.log = Outline(path)
         try:
-            self.config = from_toml(self.log.config)
-        except InputError as error:
-            raise InputError(f"{path} has settings that this release cannot read: {error}") from None
+            self.settings = tomllib.loads(self.log.config)
+            problem = ProblemSettings.model_validate(self.settings["problem"])
+        except (ValueError, KeyError, RecursionError):
+            problem = self.config.problem  # for its message
         if not all(launch.keys() >= _LAUNCH_FACTS for launch in self.log.launches):
             raise InputError(f"{path} is damaged: the record of a launch is incomplete")
         self.launches: list[dict[str, Any]] = [dict(launch) for launch in self.log.launches]
@@ -44,12 +49,27 @@ class Record:
                 launch.update(status="failed", reason=DIED)
         self.state: str = self.launches[-1]["status"]
         self.reason: str = self.launches[-1]["reason"]
-        self.problem = printable(self.config.problem.name)
-        self.sense = self.config.problem.sense
-        self.is_function = self.config.problem.env is None
+        self.problem = printable(problem.name)
+        self.sense = problem.sense
+        self.is_function = problem.env is None
         self.words = FOR_FUNCTIONS if self.is_function else FOR_ENVIRONMENTS
         self.exact = self.is_function and self.log.best_error == 0
         """Whether a sample's value is as true as an evaluation's: a function with no noise."""
+
+    @cached_property
+    def config(self) -> "Config":
+        """Checking all of `settings` loads every method and policy, which the table of `status` can spare."""
+        from es_mpi.config.resolve import from_toml
+
+        try:
+            return from_toml(self.log.config)
+        except InputError as error:
+            raise InputError(f"{self.log.path} has settings that this release cannot read: {error}") from None
+
+    def checked(self) -> "Record":
+        """Raises `InputError` for settings that cannot be read."""
+        _ = self.config
+        return self
 
     @property
     def columns(self) -> Columns:

@@ -12,11 +12,10 @@ from rich.text import Text
 
 from es_mpi.analysis import wording
 from es_mpi.analysis.finding import Unreadable
-from es_mpi.analysis.groups import swept_settings
 from es_mpi.analysis.race import Standings
 from es_mpi.analysis.runs import DIED, Record
 from es_mpi.core import State
-from es_mpi.runs.progress import seconds_left
+from es_mpi.runs.budgets import seconds_left
 from es_mpi.storage.records import Checkpoint
 
 _HEADINGS = ("RUN", "STATE", "GENS", "STEPS", "STEPS/S", "LEFT", "LAST", "BEST", "WHY")
@@ -70,14 +69,18 @@ def status_of(record: Record) -> Status:
         now.seconds,
         record.core_hours,
         steps_per_second=(now.steps - earlier.steps) / elapsed if elapsed > 0 else None,
-        seconds_left=None if record.state == "finished" else seconds_left(record.config.stop, earlier, now),
+        seconds_left=None
+        if record.state == "finished"
+        else seconds_left(record.settings.get("stop", {}), earlier, now),
         last=_finite(log.scores[-1]) if len(log.scores) else None,
         best=_finite(log.best_score),
-        seed=record.config.seed,
+        seed=record.settings.get("seed"),
     )
 
 
 def with_swept_settings(found: list[tuple[Record, Status]]) -> list[Status]:
+    from es_mpi.analysis.groups import swept_settings  # it needs each run's whole `config`
+
     swept = swept_settings([run for run, _ in found])
     return [replace(status, settings=settings) for (_, status), settings in zip(found, swept, strict=True)]
 

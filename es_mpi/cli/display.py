@@ -7,14 +7,13 @@ from typing import Any, Self
 
 from es_mpi.analysis.wording import FOR_ENVIRONMENTS, FOR_FUNCTIONS, plural
 from es_mpi.cli.terminal import terminal_width
+from es_mpi.runs.budgets import fraction_done, seconds_left
 from es_mpi.runs.progress import (
     UNCONVERGED,
     Callback,
     Launch,
     RunResult,
-    fraction_done,
     idle_note,
-    seconds_left,
 )
 from es_mpi.search.methods import UPDATES
 from es_mpi.storage.records import Checkpoint
@@ -148,7 +147,7 @@ class Display(Callback):
             else f"{self._words.score} {_score(checkpoint.score)}",
             f"{(self._spent(checkpoint) - self._spent(start)) / elapsed:,.0f} {self._words.steps}/s",
         ]
-        left = seconds_left(stop, start, checkpoint)
+        left = seconds_left(dict(stop), start, checkpoint)
         if left is not None and not finished:
             may_converge = UPDATES[self._launch.config.search.update].converges
             parts.append(f"{'at most ' * may_converge}{_clock(left)} left")
@@ -161,7 +160,7 @@ class Display(Callback):
     def _draw(self, checkpoint: Checkpoint, finished: bool = False) -> None:
         assert self._width
         self._bar = self._bar or _start_bar(self._width)
-        done = 1.0 if finished else fraction_done(self._launch.config.stop, checkpoint)
+        done = 1.0 if finished else fraction_done(dict(self._launch.config.stop), checkpoint)
         text = f"gen {checkpoint.state.generation:,}  {self._figures(checkpoint, finished)}"
         self._bar.update(self._bar.task_ids[0], completed=done, description=text, refresh=True)
 

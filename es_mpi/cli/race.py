@@ -28,9 +28,7 @@ def plan(configs: Mapping[str, Config], folder: Path) -> Race:
             "--race shares out a budget that no clock decides: set stop.steps, and no stop.seconds"
         )
     senses = {config.problem.sense for config in configs.values()}
-    if len(senses) > 1:
-        raise InputError("--race cannot compare runs that minimize with runs that maximize")
-    new = Race(runs=list(configs), stops=stops, sense=senses.pop())
+    new = Race(runs=list(configs), stops=stops, sense=max(senses))
     if old := Race.read(folder):
         if dict(zip(old.runs, old.stops, strict=True)) != dict(zip(new.runs, new.stops, strict=True)):
             raise InputError(
@@ -39,6 +37,8 @@ def plan(configs: Mapping[str, Config], folder: Path) -> Race:
                 f"{folder / WINNER_NAME} as --out"
             )
         return old
+    if len(senses) > 1:
+        raise InputError("--race cannot compare runs that minimize with runs that maximize")
     if begun := next((name for name in (*configs, WINNER_NAME) if (folder / name / LOG_NAME).exists()), None):
         raise InputError(
             f"{folder / begun} was trained outside a race, and has a head start. Choose another --out"
@@ -60,7 +60,8 @@ def _run_round(pool: Pool, race: Race, number: int, configs: Mapping[str, Config
                 status = status or STOPPED_EARLY
                 continue
             if ended.status in (0, STOPPED_EARLY):
-                race.add(number, ended.name, score := json.loads(ended.report))
+                score, race.sense = json.loads(ended.report)  # residuals are minimized, whatever the settings
+                race.add(number, ended.name, score)
                 line = f"scores {wording.score(score)}"
             else:
                 line = pool.on_root(partial(outcome, run, ended))

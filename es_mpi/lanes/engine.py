@@ -70,7 +70,7 @@ class LaneProblem(Problem):
         )
         # Typing the arguments anew in each call would cost more than a batch of short episodes.
         queue = driver.Queue(NO_STATS, NO_STATS, np.zeros((0, 3), np.int64), 0, NO_STATS, NO_STATS)
-        self._drive = driver.drive.compile(tuple(map(numba.typeof, (self.lanes, queue, 0, 0))))  # type: ignore[attr-defined]
+        self.drive = driver.drive.compile(tuple(map(numba.typeof, (self.lanes, queue, 0, 0))))  # type: ignore[attr-defined]
 
     @property
     def reference(self) -> Problem:
@@ -151,7 +151,7 @@ class LaneProblem(Problem):
         queue = driver.Queue(weights, starts, episodes, limit, episode_totals, stats)
         status = driver.STARTING if len(episodes) else driver.FINISHED
         while status != driver.FINISHED:
-            status = self._drive(self.lanes, queue, status, STRETCH)
+            status = self.drive(self.lanes, queue, status, STRETCH)
         return episode_totals
 
     def close(self) -> None:

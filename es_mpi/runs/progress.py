@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from es_mpi.config.schema import Config, StopSettings
+from es_mpi.config.schema import Config
 from es_mpi.config.search import SearchSettings
 from es_mpi.search.estimators import ESTIMATORS
 from es_mpi.search.methods import UPDATES
@@ -111,31 +111,6 @@ def idle_note(config: Config, dim: int, ranks: int, engine: str = "") -> str | N
         f"a generation has {samples:,} samples{calls}, so it fills only {filled:,} of the {ranks:,} ranks. "
         f"A run with {remedy} would fill them all"
     )
-
-
-def _budgets(stop: StopSettings, checkpoint: Checkpoint) -> list[tuple[float, float]]:
-    """(spent, allowed) for each stop rule that time alone will meet."""
-    spent = checkpoint.state.generation, checkpoint.steps, checkpoint.calls, checkpoint.seconds
-    allowed = stop.generations, stop.steps, stop.calls, stop.seconds
-    return [(used, limit) for used, limit in zip(spent, allowed, strict=True) if limit]
-
-
-def fraction_done(stop: StopSettings, checkpoint: Checkpoint) -> float:
-    """Of the nearest budget or, with none, of the way from 0 to a positive `stop.reward`."""
-    fractions = [used / limit for used, limit in _budgets(stop, checkpoint)]
-    if not fractions and checkpoint.best and stop.reward and stop.reward > max(checkpoint.best.reward, 0):
-        fractions = [checkpoint.best.reward / stop.reward]
-    return min(max([0.0, *fractions]), 1.0)
-
-
-def seconds_left(stop: StopSettings, earlier: Checkpoint, now: Checkpoint) -> float | None:
-    """Until the nearest budget is spent, at the pace since `earlier`."""
-    estimates = [
-        max(limit - used, 0) / (used - before) * (now.seconds - earlier.seconds)
-        for (before, _), (used, limit) in zip(_budgets(stop, earlier), _budgets(stop, now), strict=True)
-        if used > before
-    ]
-    return min(estimates, default=None)
 
 
 def calls_left(config: Config, checkpoint: Checkpoint) -> float:

@@ -52,7 +52,7 @@ def learn(task: Task, problem: Problem, settings: Choice, seed: int) -> Learning
         batch = batch._replace(rewards=batch.rewards - bonus * batch.taken)
         ascent = gradient(batch, normalizer, noise, settings["discount"], bias)
         stepped = adam.step(state.params, ascent, state.strategy_state, settings["step_size"], generation)
-        seen = batch.observations[batch.taken][:, : problem.normalized]
-        stats = moments.pack(len(seen), seen.mean(axis=0), len(seen) * seen.var(axis=0))
-        steps += len(seen)
+        observed = batch.observations[batch.taken][:, : problem.normalized]
+        stats = moments.pack(len(observed), observed.mean(axis=0), len(observed) * observed.var(axis=0))
+        steps += len(observed)
         state = State(generation + 1, *stepped, moments.merge(state.moments, stats[None]))

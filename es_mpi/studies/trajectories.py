@@ -1,5 +1,7 @@
 """Episodes of a linear policy whose outputs are jittered, with every step kept: what REINFORCE needs."""
 
+import copy
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +12,9 @@ from es_mpi.core.jit import kernel
 from es_mpi.envs.episodes import GymnasiumProblem
 from es_mpi.lanes import driver
 from es_mpi.lanes.engine import LaneProblem
-from es_mpi.lanes.totals import FAILED, RETURN, STEPS
+from es_mpi.lanes.totals import RETURN, STEPS
 from es_mpi.policies.actions import HIGH, LOW, OFFSET, SCALE
-from es_mpi.problems.batches import NO_STATS
+from es_mpi.problems.batches import Slots
 from es_mpi.problems.problem import Problem
 
 
@@ -69,7 +71,7 @@ def _drive(
     observations: Floats,
     earned: Floats,
 ) -> int:
-    """As `driver.drive`. Between steps it keeps what each lane sees and has earned, and jitters its bias."""
+    """Between `driver.drive`'s steps: keeps what each lane sees and has earned, and jitters its bias."""
     outputs = jitter.shape[2]
     bias = queue.weights[0, -outputs:]
     rows = np.argsort(lanes.weight_order)[-outputs:]
@@ -91,18 +93,11 @@ def _in_lanes(
     problem: LaneProblem, params: Floats, normalizer: Floats, seeds: Ints, jitter: Floats
 ) -> tuple[Ints, Floats, Floats]:
     """The policy must have a bias."""
-    (count, horizon, _), ports = jitter.shape, problem.stages.ports
-    if problem.normalized:
-        ports["normalizer"][:] = normalizer.reshape(-1, 1)
-    episodes = np.column_stack([np.zeros(count, np.int64), np.arange(count), np.full(count, -1)])
-    totals, (starts, _) = np.zeros((count, len(ports["totals"]))), problem.stages.task.starts(seeds)
-    queue = driver.Queue(params[None], starts, episodes, horizon, totals, NO_STATS)
-    observations, earned = (
-        np.zeros((count, horizon, len(ports["observation"]))),
-        np.zeros((count, horizon + 1)),
-    )
-    status, kept = driver.STARTING, (ports["observation"], np.ascontiguousarray(jitter), observations, earned)
-    _drive(problem.lanes, queue, status, *kept)
-    lengths = np.where(totals[:, FAILED], 0, totals[:, STEPS]).astype(np.int64)  # a blow-up teaches nothing
-    earned[np.arange(count), lengths] = totals[:, RETURN]
+    (count, horizon, _), observation = jitter.shape, problem.stages.ports["observation"]
+    observations, earned = np.zeros((count, horizon, len(observation))), np.zeros((count, horizon + 1))
+    kept, watched = (observation, np.ascontiguousarray(jitter), observations, earned), copy.copy(problem)
+    watched.drive = lambda lanes, queue, status, most_steps: _drive(lanes, queue, status, *kept)
+    watched.evaluate(batch := replace(Slots.scoring(params, normalizer, seeds), cap=horizon).batch(0, count))
+    lengths = np.where(batch.episodes["failed"], 0, batch.episodes["steps"])  # a blow-up teaches nothing
+    earned[np.arange(count), lengths] = batch.episodes["reward"]
     return lengths, np.where(np.arange(horizon) < lengths[:, None], np.diff(earned), 0.0), observations

@@ -5,7 +5,8 @@ import math
 from pathlib import Path
 
 from es_mpi.core import score, seeds
-from es_mpi.runs.progress import Callback, RunResult, fraction_done
+from es_mpi.runs.budgets import fraction_done
+from es_mpi.runs.progress import Callback, RunResult
 from es_mpi.supervision.stopping import Stop
 from es_mpi.training.loop import Loop
 from es_mpi.training.recorder import Recorder
@@ -17,7 +18,7 @@ EPISODES = 16
 
 
 class Heat(Loop):
-    """Trains until `share` of the budget is spent, and writes the run's score to `report`.
+    """Trains until `share` of the budget is spent, and writes the run's score and sense to `report`.
 
     It pauses as a signal would. A stop rule would add a closing evaluation, and so change the run's best.
     """
@@ -29,7 +30,7 @@ class Heat(Loop):
         self._share, self._report = share, report
 
     def _advance(self) -> None:
-        if self._share < 1 and fraction_done(self._config.stop, self._checkpoint) >= self._share:
+        if self._share < 1 and fraction_done(dict(self._config.stop), self._checkpoint) >= self._share:
             raise Stop(PAUSED)
         super()._advance()
 
@@ -41,7 +42,7 @@ class Heat(Loop):
             except Stop:  # the next launch has only this left to do
                 return result
             if self._ranks.world.rank == 0:
-                self._report.write_text(json.dumps(value if math.isfinite(value) else None))
+                self._report.write_text(json.dumps([value if math.isfinite(value) else None, self._sense]))
         return result
 
     def _score(self, finished: bool) -> float:
@@ -50,8 +51,10 @@ class Heat(Loop):
         if not checkpoint.noisy:
             return checkpoint.best.reward if checkpoint.best else math.nan
         policies = [each for each in (checkpoint.best or checkpoint.candidate,) if each]
-        if not (policies and finished):
+        if not (policies and finished) and not generation.results.layout.constrained:  # else it may break one
             policies.append(checkpoint.current())
+        if not policies:
+            return math.nan
         # The same for every run, whatever its own seed, and new in each round.
         fresh = 2**29 + seeds.draw(0, seeds.Stream.PROBE, round(2**20 * self._share), EPISODES) % 2**29
         with self._ranks.failures.unkept():

@@ -37,7 +37,10 @@ def signature(problem: Problem, start: Floats) -> list[list[float]]:
     """Of each short episode in the real simulator: its return, its steps and the size of its observations."""
     if not problem.spaces:
         return []
-    slots = episodes(problem.reference, start, SHORT_STEPS, SHORT_EPISODES)
+    try:
+        slots = episodes(problem.reference, start, SHORT_STEPS, SHORT_EPISODES)
+    except Exception:  # these episodes are no part of the run, which reports its own failures
+        return []
     sizes = np.abs(slots.observation_stats[:, 1:]).sum(axis=1) if problem.normalized else np.zeros(len(slots))
     return np.column_stack([slots.episodes["reward"], slots.episodes["steps"], sizes]).tolist()
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from es_mpi.core import EPISODE, Episodes, InputError, returns, seeds
+from es_mpi.core import EPISODE, NO_OUTPUTS, Episodes, Floats, InputError, returns, seeds
 from es_mpi.generation import Generation
 from es_mpi.isolation.worker import CallError
 from es_mpi.policies.normalizer import from_moments
@@ -47,6 +47,7 @@ class Witness(NamedTuple):
     logged: Episodes
     what: str
     generation: int
+    outputs: Floats = NO_OUTPUTS
     start: int = 0
 
 
@@ -63,7 +64,9 @@ def _witnesses(generation: Generation, log: Log) -> Iterator[Witness]:
     best, rows = checkpoint.best, {int(after): row for row, after in enumerate(log.evaluated)}
     if best and not generation.problem.noisy and (log.length or rows):  # else start-up has tried it
         slots = Slots.scoring(best.params, from_moments(best.moments), np.zeros(1, np.int64))
-        yield Witness(slots, np.array([(best.reward, 1, 0)], EPISODE), BEST, best.generation)
+        yield Witness(
+            slots, np.array([(best.reward, 1, 0)], EPISODE), BEST, best.generation, best.outputs[None]
+        )
     else:
         policies = {
             each.generation: each for each in (best, checkpoint.candidate, checkpoint.current()) if each
@@ -76,10 +79,16 @@ def _witnesses(generation: Generation, log: Log) -> Iterator[Witness]:
                 what = (
                     BEST if best and after == best.generation else f"its evaluation after {after} generations"
                 )
-                yield from _batches(generation, Witness(slots, read_episodes(row, "e"), what, after))
+                yield from _batches(
+                    generation,
+                    Witness(slots, read_episodes(row, "e"), what, after, row.get("e/outputs", NO_OUTPUTS)),
+                )
     if log.length:
         first = generation.ask(Checkpoint(first_state(generation.strategy, *log.start())))
-        yield from _batches(generation, Witness(first, next(log.samples(0, 1)).episodes, "a first sample", 0))
+        first, samples = replace(first, layout=None, outputs=NO_OUTPUTS), next(log.samples(0, 1))
+        yield from _batches(
+            generation, Witness(first, samples.episodes, "a first sample", 0, samples.outputs)
+        )
 
 
 def _in_journal(generation: Generation, checkpoint: Checkpoint, finished: FinishedWork) -> Iterator[Witness]:
@@ -107,7 +116,9 @@ class _Check:
         self._generation, self._problem, self._log = generation, generation.problem, log
         self._is_env = bool(generation.config.problem.env)
         first = next(log.samples(0, 1)).episodes if log.length else np.zeros(0, EPISODE)
-        self._negligible = NEGLIGIBLE * min(np.abs(first["reward"][first["failed"] == 0]), default=0.0)
+        self._negligible = NEGLIGIBLE * min(
+            np.abs(first["reward"][(first["failed"] == 0) & (first["steps"] > 0)]), default=0.0
+        )
         self.repeatable = was_repeatable(log, self._problem.noisy) and self._problem.trial.repeatable
         self.failure = ""
         """Why the latest call failed, if it was skipped."""
@@ -121,8 +132,29 @@ class _Check:
             self._problem.evaluate(batch := slots.batch(start, stop))
             if not batch.episodes["failed"].all():
                 break
-        self.failure = slots.reasons.get(start, "")
+        self.failure, self._latest = slots.reasons.get(start, ""), batch
         return batch.episodes.copy()
+
+    def changed_conditions(self, witness: Witness) -> str | None:
+        """How the constraints of the call just repeated differ from the log's, though its value does not."""
+        layout, now = self._log.layout, self._latest.layout
+        if now and now[:3] != layout[:3]:
+            return f"it returned {layout!s:.200}, and now returns {now!s:.200}"
+        if not (now and layout.constrained and self.repeatable and witness.outputs.size):
+            return None
+        old, new = (
+            row[layout.conditions] for row in (witness.outputs[witness.start], self._latest.outputs[0])
+        )
+        # At an optimum a constraint is all rounding, so the trial call's gives its size.
+        size = np.abs(np.vstack([old, self._log.known.outputs[:1, layout.conditions]])).max(axis=0)
+        for column in np.flatnonzero(np.abs(new - old) > ROUNDING * size)[:1]:
+            for _ in range(1 if new[column] % 1 else REPEATS):
+                self.repeat(witness)
+                if self._latest.outputs[0, layout.residuals + column] != new[column]:
+                    return None
+            name = layout.columns[layout.residuals + column]
+            return f"{name} of {witness.what} was {old[column]:.9g}, and is now {new[column]:.9g}"
+        return None
 
     def differ(self, old: Episodes, new: Episodes) -> bool:
         known = (old["failed"] == 0) & (new["failed"] == 0)
@@ -230,6 +262,8 @@ def _refusal(log: Log, evidence: str) -> InputError:
 
 
 def _go_otherwise(old: list[list[float]], new: list[list[float]]) -> bool:
+    if not (old and new):
+        return False
     close = np.isclose(new, old, rtol=SIGNATURE_ROUNDING, atol=1e-9) | np.isnan(new) | np.isnan(old)
     return not close.all(axis=1).any()
 
@@ -260,6 +294,8 @@ def _verdict(generation: Generation, log: Log, finished: FinishedWork | None) ->
     logged, failure = witness.logged[witness.start : witness.start + len(new)], check.failure
     same_bits = not is_env or np.array_equal(new["reward"], logged["reward"], equal_nan=True)
     if not check.has_moved(witness, new):
+        if evidence := not only_journal and check.changed_conditions(witness):
+            raise _refusal(log, evidence)
         return Verdict(same_bits)
     if upgraded:
         return Verdict(same_bits, keeps_journal=False, rescored=check.rescore())

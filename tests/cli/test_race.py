@@ -141,3 +141,28 @@ def test_under_mpirun_a_run_that_crashes_does_not_end_the_others():
     output = cli(*words, ranks=2, status=1, env={"MPIR_CVAR_NUM_CLIQUES": "2"}).stdout
     assert output.count("1 finished, 1 failed") == 1
     assert generations(f"runs/{name(1)}") == 20
+
+
+def test_the_report_shows_the_race_and_its_names_stay_text():
+    es_mpi.train("run.toml", "runs/a", {"problem.kwargs.level": 0, "stop.generations": 1})
+    finished_race({"a": 1.0, "<b>": 2.5}).save(Path("runs"))
+    command("report", "runs", "--out", "page.html")
+    assert '<td>&lt;b&gt;</td><td class="number">2.5</td>' in Path("page.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_race_of_fits_is_won_by_the_least_sum_of_squares():
+    Path("fit.py").write_text("def f(x, floor):\n    return {'residuals': [*(x - 1), floor]}")
+    cli(
+        "train",
+        "fit.py:f",
+        "problem.dim=2",
+        "--out",
+        "runs",
+        "--sweep",
+        "problem.kwargs.floor=3,1",
+        "--race",
+        "-n",
+        1,
+    )
+    assert es_mpi.load("runs/best").best.value == pytest.approx(1)

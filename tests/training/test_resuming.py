@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import tarfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -124,6 +125,27 @@ def test_a_change_only_around_the_best_is_refused():
     es_mpi.minimize(bowl, [1, 1], args=(0,), out="out")
     with pytest.raises(es_mpi.InputError, match=r"now gives 0\.5"):
         es_mpi.minimize(bowl, [1, 1], args=(0.5,), out="out")
+
+
+@pytest.mark.parametrize(
+    ("limits", "message"),
+    [({"low": 1.5}, "constraints.low of its best was"), ({"low": 1, "other": 2}, "now returns .*other")],
+)
+def test_a_changed_constraint_is_refused_though_the_value_is_the_same(limits, message):
+    def beam(x):
+        return {
+            "value": x @ x,
+            "constraints": {name: limit - x[0] for name, limit in given.items()},
+            "at": time.time(),
+        }
+
+    settings = {"problem.start": [3, 3], "problem.minimize": True, "stop.generations": 30}
+    given = {"low": 1}
+    for _ in range(2):
+        es_mpi.train(beam, "out", settings)
+    given = limits
+    with pytest.raises(es_mpi.InputError, match=message):
+        es_mpi.train(beam, "out", settings)
 
 
 def test_a_best_that_now_fails_is_refused_and_one_that_fails_now_and_then_is_not():
@@ -254,7 +276,7 @@ def test_a_heavier_trunk_in_an_included_file_is_refused(engine):
         es_mpi.train("robot.py:Swing", "out", settings)
 
 
-@pytest.mark.parametrize(("value", "kept"), [("x.sum()", True), ("2 * x.sum()", False)])
+@pytest.mark.parametrize(("value", "kept"), [("x.sum()", True), ("x.sum() + 1", False)])
 def test_calls_of_an_unfinished_first_generation_outlast_a_fix_but_not_a_change(value, kept):
     crashing = "import os\ndef f(x):\n    open('calls.txt', 'a').write('.')\n"
     Path("own.py").write_text(

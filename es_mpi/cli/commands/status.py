@@ -26,10 +26,11 @@ def command(places: tuple[str, ...], as_json: bool, watch: bool, interval: float
     from es_mpi.analysis.race import races_of
 
     while True:
-        found, unreadable = read_runs(places, lambda run: (run, status.status_of(run)))
+        found, unreadable = read_runs(places, lambda run: (run, status.status_of(run)), checked=as_json)
         if not watch:  # a watched job may still be in the queue
             require_some(found, unreadable)
-        rows = status.with_unreadable(status.with_swept_settings(found), unreadable)
+        rows = status.with_swept_settings(found) if as_json else [row for _, row in found]
+        rows = status.with_unreadable(rows, unreadable)
         text = status.as_json(rows) if as_json else status.as_table(rows)
         for standings in () if as_json else races_of(run.folder for run, _ in found):
             text += f"\n\n{status.race_table(standings)}"
