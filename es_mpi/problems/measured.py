@@ -12,13 +12,12 @@ import numpy as np
 from es_mpi.core import Constants, Floats, InputError
 from es_mpi.problems import tables
 from es_mpi.problems.output import OutputError, Place, Reading
-from es_mpi.problems.tables import Line, TableError, is_missing, is_number, key
+from es_mpi.problems.tables import Line, TableError, column, is_heading, is_missing, is_number, key, quoted
+from es_mpi.problems.written import simulated, tables_in
 
 ERROR = "_error"
 LOOKED_AT = 2000
 """The lines that decide a table's separator and header."""
-REACH = 1e-3
-"""Rounding may put a measurement beyond the program's last row, by this share of the step to that row."""
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")
 """But for a spreadsheet's errors, such as #DIV/0!."""
 
@@ -60,10 +59,6 @@ class Data(NamedTuple):
         )
 
 
-def _is_heading(line: Line) -> bool:
-    return sum(not is_missing(cell) for cell in line.cells) > 1 and not any(map(is_number, line.cells))
-
-
 class _Layout(NamedTuple):
     rows: int
     separator: str
@@ -75,7 +70,7 @@ def _layout(text: str, separator: str) -> _Layout:
     """The headings with the most rows of their own width below them."""
     best, headings = _Layout(0, separator, []), list[Line]()
     counts: dict[str, _Layout] = {}
-    for are_headings, group in groupby(islice(tables.split(text, separator), LOOKED_AT), _is_heading):
+    for are_headings, group in groupby(islice(tables.split(text, separator), LOOKED_AT), is_heading):
         if are_headings:
             headings = [Line(line.number, tables.uncommented(line.cells)) for line in group]
         elif headings:
@@ -94,10 +89,6 @@ def _layout(text: str, separator: str) -> _Layout:
 def _first_name(header: Line) -> int:
     """pandas and R save the rows' numbers first, under no name."""
     return next(at for at, name in enumerate(header.cells) if name)
-
-
-def _named(line: Line) -> str:
-    return ", ".join(repr(name) for name in dict.fromkeys(line.cells) if name)[:200]
 
 
 def _rows(lines: list[Line], header: Line, first: int, separator: str) -> tuple[list[Line], bool]:
@@ -121,14 +112,6 @@ def _rows(lines: list[Line], header: Line, first: int, separator: str) -> tuple[
     return [Line(number, cells + [""] * (width - len(cells))) for number, cells in rows], numeric
 
 
-def _column(rows: list[Line], at: int, name: str, point: str) -> Floats:
-    values = [tables.to_number(cells[at], point) for _, cells in rows]
-    if None in values:
-        number, cells = rows[values.index(None)]
-        raise TableError(f"line {number} has {cells[at]!r:.40} for {name}, which is not a number")
-    return np.array(values, float)
-
-
 def _data(lines: list[Line], header: Line, wanted: list[str], separator: str) -> Data:
     """`wanted` are the keys of the columns to compare."""
     keys, first = list(map(key, header.cells)), _first_name(header)
@@ -139,16 +122,16 @@ def _data(lines: list[Line], header: Line, wanted: list[str], separator: str) ->
     point = tables.decimal_sign((n, cells[at]) for n, cells in rows for at in [first] * numeric + used)
     axis, labels = header.cells[first], [cells[first] for _, cells in rows]
     x = (
-        _column(rows, first, axis, point)
+        column(rows, first, axis, point)
         if numeric
         else np.array([0.0 if each else math.nan for each in labels])
     )
     series = []
     for each in wanted:
         name = header.cells[keys.index(each)]
-        y, error = _column(rows, keys.index(each), name, point), np.ones(len(rows))
+        y, error = column(rows, keys.index(each), name, point), np.ones(len(rows))
         if each + ERROR in keys:
-            error = _column(rows, keys.index(each + ERROR), name + ERROR, point)
+            error = column(rows, keys.index(each + ERROR), name + ERROR, point)
         known = np.flatnonzero(~np.isnan(y))
         for values, what in (
             (x, axis),
@@ -163,117 +146,6 @@ def _data(lines: list[Line], header: Line, wanted: list[str], separator: str) ->
             Series(name, x[known] if numeric else [labels[at] for at in known], y[known], error[known])
         )
     return Data(axis, series)
-
-
-class _Written(NamedTuple):
-    """A table in the program's output."""
-
-    header: Line
-    lines: list[Line]
-    """All up to the next header."""
-
-    @property
-    def keys(self) -> list[str]:
-        return list(map(key, self.header.cells))
-
-
-def _tables_in(text: str, axis: str, names: list[str]) -> list[_Written]:
-    """Those with a column of the key `axis`, and one of `names`. ngspice, for one, repeats the header on each
-    page, and prints a wide table in several parts."""
-    word = axis.partition("_")[0]
-    candidates = "\n".join(line for line in text.split("\n") if word in line.casefold())
-    for separator in tables.SEPARATORS:
-        headers = (
-            list(map(key, tables.uncommented(cells))) for _, cells in tables.split(candidates, separator)
-        )
-        if any(axis in keys and set(names) & set(keys) for keys in headers):
-            break
-    else:
-        return []
-    found: list[_Written] = []
-    for line in tables.split(text, separator):
-        if _is_heading(line) and axis in map(key, cells := tables.uncommented(line.cells)):
-            if not found or found[-1].header.cells != cells:
-                found.append(_Written(Line(line.number, cells), []))
-        elif found:
-            found[-1].lines.append(line)
-    return [each for each in found if any(any(map(is_number, cells)) for _, cells in each.lines)]
-
-
-def _written_rows(table: _Written, first: int, at: int, numeric: bool) -> list[Line]:
-    """Messages may stand among them. A row that is broken must not pass for one, and be bridged."""
-    rows, broken, width = [], None, len(table.header.cells)
-    for line in table.lines:
-        cells = line.cells
-        begins = len(cells) > first and (is_number(cells[first]) or not numeric)
-        if begins and len(cells) == width and (is_number(cells[at]) or is_missing(cells[at])):
-            rows.append(line)
-            if broken:
-                break
-        elif numeric and (
-            begins or (rows and (is_missing(cells[0]) or re.fullmatch(r"[-+\d.*eEdD]+", cells[0])))
-        ):
-            broken = broken or line
-            if all(is_number(cell) or is_missing(cell) for cell in cells):
-                break
-    else:
-        return rows
-    assert broken
-    raise OutputError(
-        f"wrote a row that does not fit the header {_named(table.header)}: line {broken.number} has "
-        f"{_named(broken)}"
-    )
-
-
-def _interpolated(x: Floats, y: Floats, wanted: Floats, axis: str) -> Floats:
-    if len(x) == len(wanted) and np.allclose(x, wanted, rtol=0, atol=REACH * _finest(wanted)):
-        return y  # in any order, as in a loop of hysteresis
-    if x[0] > x[-1]:
-        x, y = x[::-1], y[::-1]
-    if not (np.diff(x) >= 0).all():
-        if len(set(x)) < len(x) or not np.isin(wanted, x).all():
-            raise OutputError(f"wrote a table in which {axis} goes both up and down, and is not as measured")
-        x, y = np.sort(x), y[np.argsort(x)]
-    steps = np.diff(np.unique(x)) if x[0] < x[-1] else np.zeros(1)
-    beyond = wanted[(wanted < x[0] - REACH * steps[0]) | (wanted > x[-1] + REACH * steps[-1])]
-    if len(beyond):
-        raise OutputError(f"wrote {axis} from {x[0]:.9g} to {x[-1]:.9g}, and {beyond[0]:.9g} was measured")
-    repeated = x[1:][(np.diff(x) == 0) & (np.diff(y) != 0)]
-    if len(unclear := wanted[np.isin(wanted, repeated)]):
-        raise OutputError(
-            f"wrote several values at {axis} = {unclear[0]:.9g}, in other rows than were measured"
-        )
-    return np.interp(wanted, x, y)
-
-
-def _finest(values: Floats) -> float:
-    return float(min(np.diff(np.unique(values)), default=0.0))
-
-
-def _simulated(table: _Written, axis: str, series: Series) -> Floats:
-    """The program's values where that column was measured."""
-    first, at = table.keys.index(key(axis)), table.keys.index(key(series.name))
-    if table.keys.count(key(series.name)) > 1:
-        raise OutputError(f"wrote two columns named {series.name}")
-    if not (rows := _written_rows(table, first, at, not isinstance(series.x, list))):
-        raise OutputError(f"wrote no row below the header {_named(table.header)}")
-    used = [at] if isinstance(series.x, list) else [first, at]
-    try:
-        point = tables.decimal_sign((number, cells[each]) for number, cells in rows for each in used)
-        y = _column(rows, at, series.name, point)
-        if not isinstance(series.x, list):
-            return _interpolated(_column(rows, first, axis, point), y, series.x, axis)
-    except TableError as error:
-        raise OutputError(f"wrote a table whose {error}") from None
-    labels = [key(cells[first]) for _, cells in rows]
-    if labels == list(map(key, series.x)):
-        return y
-    places = {label: row for row, label in enumerate(labels)}
-    if len(places) < len(labels):
-        raise OutputError(f"wrote several rows for one {axis}")
-    if lacking := [label for label in series.x if key(label) not in places]:
-        raise OutputError(f"wrote no row for {axis} = {lacking[0]}")
-    return y[[places[key(label)] for label in series.x]]
 
 
 class Measured:
@@ -316,17 +188,17 @@ class Measured:
         """The keys of the first column and of those to compare, and the names of the others."""
         for header in reversed(self._layout.headings):
             axis, *names = (key(name) for name in header.cells if name)
-            written = {each for table in _tables_in(text, axis, names) for each in table.keys}
+            written = {each for table in tables_in(text, axis, names) for each in table.keys}
             shared = [each for each in dict.fromkeys(names) if each in written and each != axis]
             if shared := [each for each in shared if each.removesuffix(ERROR) not in set(shared) - {each}]:
                 known = {"", axis, *shared, *(each + ERROR for each in shared)}
                 return [axis, *shared], [name for name in header.cells if key(name) not in known]
         theirs = max((_layout(text, each) for each in tables.SEPARATORS), key=lambda each: each.rows)
-        ours = " or ".join(_named(line) for line in self._layout.headings[-2:])
+        ours = " or ".join(quoted(line) for line in self._layout.headings[-2:])
         raise OutputError(
             f"wrote no table with the first column of {self._path.name} and another of its columns: {ours}. "
             + (
-                f"Its own header has {_named(theirs.headings[-1])}. Rename them in either"
+                f"Its own header has {quoted(theirs.headings[-1])}. Rename them in either"
                 if theirs.rows
                 else "It wrote no header above rows of numbers. In ngspice, use: set wr_vecnames"
             )
@@ -338,12 +210,14 @@ class Measured:
         place = Place("table", " ".join(keys), text.endswith("\n"))
         if trial:
             trial.require(place, "its table")
-        data, found = self.data(place), _tables_in(text, keys[0], keys[1:])
+        data, found = self.data(place), tables_in(text, keys[0], keys[1:])
         residuals = []
         for series in data.series:
             if not (holders := [table for table in found if key(series.name) in table.keys]):
                 raise OutputError(f"wrote no table of {data.axis} and {series.name}")
-            residuals.append((_simulated(holders[-1], data.axis, series) - series.y) / series.error)
+            residuals.append(
+                (simulated(holders[-1], data.axis, series.name, series.x) - series.y) / series.error
+            )
         compared = ", ".join(
             f"{len(each.y):,} value{'s' * (len(each.y) > 1)} of {each.name}" for each in data.series
         )

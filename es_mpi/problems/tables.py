@@ -7,6 +7,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from es_mpi.core import Floats
 from es_mpi.problems.output import to_float
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -66,7 +69,7 @@ def read_text(path: Path) -> str:
 
 def _cells(line: str, separator: str) -> list[str]:
     if separator == " ":
-        return [quoted or bare for quoted, bare in _SPACED.findall(line)]
+        return [within or bare for within, bare in _SPACED.findall(line)]
     if separator == "|":
         line = line.strip().strip("|")
     if '"' in line and len(line) < csv.field_size_limit():
@@ -120,3 +123,19 @@ def to_number(cell: str, point: str) -> float | None:
     if _GROUPED[point].fullmatch(cell):
         return float(re.sub(rf"[^-+\deE{point}]", "", cell).replace(",", "."))
     return math.nan if is_missing(cell) else None
+
+
+def is_heading(line: Line) -> bool:
+    return sum(not is_missing(cell) for cell in line.cells) > 1 and not any(map(is_number, line.cells))
+
+
+def quoted(line: Line) -> str:
+    return ", ".join(repr(name) for name in dict.fromkeys(line.cells) if name)[:200]
+
+
+def column(rows: list[Line], at: int, name: str, point: str) -> Floats:
+    values = [to_number(cells[at], point) for _, cells in rows]
+    if None in values:
+        number, cells = rows[values.index(None)]
+        raise TableError(f"line {number} has {cells[at]!r:.40} for {name}, which is not a number")
+    return np.array(values, float)
