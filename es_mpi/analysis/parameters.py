@@ -23,7 +23,7 @@ class Course:
     choices: dict[str, list[Any]]
     best: dict[str, Any]
     spread: Spread | None
-    """In the generation of the best point: a later one may belong to a restart."""
+    """At the end of the best descent: a later generation may belong to a restart."""
 
 
 def course_of(run: Run, shown: list[str]) -> Course:

@@ -136,7 +136,7 @@ class Record:
 
     @cached_property
     def _best_calls(self) -> Floats:
-        """The best value that each generation found, from 0, among the points that keep the constraints."""
+        """The best value after each number of generations from 0, among the points that keep the constraints."""
         log, sense = self.log, self.sense
         rows = {
             "samples": log.length,
@@ -156,7 +156,7 @@ class Record:
             }
         fitness = np.append(np.fmax.reduce(best["known"], initial=np.nan), best["samples"])
         np.fmax.at(fitness, log.evaluated, best["evaluations"])
-        return sense * fitness
+        return sense * np.fmax.accumulate(np.where(np.isfinite(fitness), fitness, np.nan))
 
     @property
     def confirmed_best(self) -> float:

@@ -52,7 +52,8 @@ def _try_function(config: Config, problem: Problem, points: Floats) -> tuple[Out
 def _value_of(parameter: Parameter, text: str, number: float) -> Any:
     """None where the run does not allow it."""
     for choice in parameter.choices or ():
-        as_text = str(choice).lower() == text.lower() if isinstance(choice, bool) else str(choice) == text
+        forms = str(choice), f"'{choice}"  # the export keeps a spreadsheet from taking -O2 for a formula
+        as_text = str(choice).lower() == text.lower() if isinstance(choice, bool) else text in forms
         if as_text or (type(choice) in (int, float) and choice == number):
             return choice
     if parameter.choices or not math.isfinite(number) or (parameter.log and number <= 0):

@@ -122,6 +122,20 @@ def test_the_csv_has_a_row_per_generation_with_every_digit():
     )
 
 
+def test_exported_samples_are_known_to_another_run_with_their_choices_and_constraints():
+    def cost(p):
+        return {"value": p["x"] + len(p["flag"]), "constraints": {"least": 0.2 - p["x"]}, "mass": 2 * p["x"]}
+
+    parameters = {"x": {"lower": 0, "upper": 1}, "flag": {"choices": ["-Os", "=fast, really"]}}
+    problem = {"function": cost, "parameters": parameters, "minimize": True}
+    first = es_mpi.train({"problem": problem}, "out", {"stop.generations": 3})
+    command("export", "out", "--samples", "samples.csv")
+    table = pd.read_csv("samples.csv")
+    assert table["constraints.least"].tolist() == pytest.approx((0.2 - table["mass"] / 2).tolist())
+    second = es_mpi.train({"problem": problem | {"known": "samples.csv"}}, "next", {"stop.generations": 0})
+    assert set(second.log.known.values) >= set(first.samples["value"])
+
+
 def events(path):
     """A record is its length, a checksum, an event and a checksum."""
     data = path.read_bytes()
