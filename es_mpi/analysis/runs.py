@@ -136,7 +136,7 @@ class Record:
 
     @cached_property
     def _best_calls(self) -> Floats:
-        """The best value after each number of generations from 0, among the points that keep the constraints."""
+        """The best feasible value after each number of generations, from 0."""
         log, sense = self.log, self.sense
         rows = {
             "samples": log.length,
