@@ -48,7 +48,7 @@ def _engine(config: Config, plain: Problem) -> tuple[Problem, list[str]]:
 
 def _speed(config: Config, problem: Problem) -> Iterator[str]:
     """Of a policy's samples as a run begins, or of a function at its start."""
-    params, moments = build.starting_point(config, problem)
+    params, moments, _ = build.starting_point(config, problem)
     random, is_policy = seeds.generator(config.seed, seeds.Stream.PROBE), config.problem.env is not None
     count = LANE_SAMPLES if problem.engine == "simd" else 1
     sigma = config.search.sigma_schedule().first if is_policy else 0.0
