@@ -139,7 +139,7 @@ def probe(problem: GymnasiumProblem) -> tuple[float, bytes]:
 class CompiledOwn(_Compiled):
     """A user's task. Its `reference` is its own Python, which also runs the unusual episodes."""
 
-    reference_cost = 6
+    reference_cost = 10
 
     def __init__(self, reference: GymnasiumProblem, lane: OneLane) -> None:
         super().__init__(reference, lane)

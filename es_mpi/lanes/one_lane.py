@@ -68,7 +68,7 @@ class Bound:
         vector = lane.kernels["finish"].vector
         self.ports = allocate(lane.kernels.values(), vector) | live | dict(given)
         self.kernels = {name: kernel.bind(self.ports) for name, kernel in lane.kernels.items()}
-        self.totals = self.ports["totals"][:, 0]
+        self.totals = self.ports["totals"].reshape(-1)
         self._options = [name for name in self.ports.keys() - live.keys() if name.startswith("model.")]
 
     def begin(self, row: NDArray[Any]) -> None:

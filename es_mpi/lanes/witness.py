@@ -12,6 +12,7 @@ import mujoco
 import numpy as np
 
 from es_mpi.core import Floats, RunError, seeds
+from es_mpi.core.jit import kernel
 from es_mpi.envs.environments import Env
 from es_mpi.envs.own import set_training_steps
 from es_mpi.lanes import one_lane
@@ -28,6 +29,12 @@ WILD = 1e4
 TRIAL_WORK, MOST_TRIAL_STEPS, FEWEST_TRIAL_STEPS = 100_000, 2000, 200
 """Work is time steps × degrees of freedom. No clock decides it, since ranks must agree."""
 _VIGOUR = (0.3, 3.0, 0.0, 1.0)
+
+
+@kernel
+def _agree(ours: Floats, theirs: Floats) -> bool:
+    """Settles the usual case, for less than numpy's calls would cost."""
+    return len(ours) == len(theirs) and bool((np.abs(ours - theirs) <= TOLERANCE).all())
 
 
 class Mismatch(RunError):
@@ -50,11 +57,11 @@ class Witness(gymnasium.Wrapper[Any, Any, Any, Any]):
         fields = sorted(
             {x[5:] for each in lane.task.methods.assigned.values() for x in each if x.startswith("data.")}
         )
-        self._written = {name: (live[name], live[name].copy()) for name in fields}
-        """The fields that the rules write: MuJoCo's array, and the compiled rules' own."""
-        self._bound = Bound(lane, {name: ours for name, (_, ours) in self._written.items()})
+        self._written = {f"data.{name}": (live[name].flatten(), live[name].reshape(-1)) for name in fields}
+        """The fields that the rules write: the compiled rules' own array, and MuJoCo's."""
+        self._bound = Bound(lane, {name[5:]: ours for name, (ours, _) in self._written.items()})
         self._observation, self._action = (
-            self._bound.ports[name][:, 0] for name in ("observation", "action")
+            self._bound.ports[name].reshape(-1) for name in ("observation", "action")
         )
         self._is_following = False
         self._seed: int | None = None
@@ -87,27 +94,23 @@ class Witness(gymnasium.Wrapper[Any, Any, Any, Any]):
         )
         return step
 
-    def _follow(self, kernel: str) -> None:
+    def _follow(self, stage: str) -> None:
         if self._is_following:
-            for theirs, ours in self._written.values():
+            for ours, theirs in self._written.values():
                 ours[...] = theirs
-            self._bound.kernels[kernel]()
+            self._bound.kernels[stage]()
 
     def _compare(self, pairs: dict[str, tuple[Any, Any]]) -> None:
-        if not self._is_following:
+        pairs |= self._written
+        if not self._is_following or all(_agree(*pair) for pair in pairs.values()):
             return
-        pairs |= {f"data.{name}": (ours, theirs) for name, (theirs, ours) in self._written.items()}
-        ours, theirs = (np.concatenate(side, axis=None) for side in zip(*pairs.values(), strict=True))
-        with np.errstate(invalid="ignore"):
-            if ours.shape == theirs.shape and np.abs(ours - theirs).max() <= TOLERANCE:
-                return
         if self._bound.ports["raises"].any():
             self._is_following, self.raised = False, True
         elif not np.abs(self._task.env.data.qvel).max() < WILD:
             self._is_following = False
         else:
             for name, pair in pairs.items():
-                self._name_the_difference(name, *map(np.ravel, pair))
+                self._name_the_difference(name, *pair)
 
     def _name_the_difference(self, name: str, ours: Floats, theirs: Floats) -> None:
         where = f"at step {self._task.env._es_mpi.steps:,} of the episode with seed {self._seed}"

@@ -40,7 +40,7 @@ def _engine(config: Config, plain: Problem) -> tuple[Problem, list[str]]:
     lines = [f"not {name}: {reason}" for name, refusal in refusals.items() for reason in refusal.args]
     if problem is None:
         raise InputError("\n  ".join([f"problem.engine = {config.problem.engine} is not possible", *lines]))
-    lines += [f"note: {engines.note}"] if engines.note else []
+    lines += [f"note: {note}" for note in engines.notes()]
     if not problem.trial.repeatable:
         lines.append("note: one seed gave different episodes, so a run cannot be repeated exactly")
     return problem, [f"{config.problem.name}: {problem.engine} engine, {problem.dim:,} parameters", *lines]

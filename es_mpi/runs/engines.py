@@ -83,10 +83,13 @@ class Engines:
             return reasons
         return lane, GymnasiumProblem(witness, architecture, plain.step_limit, trial=trial)
 
-    @property
-    def note(self) -> str:
-        """What every engine does otherwise than the model says."""
-        return self._own._es_mpi.solver_note if self._own else ""
+    def notes(self) -> list[str]:
+        """Where a user's task is not what its author may think."""
+        if not self._own:
+            return []
+        rules = vars(self).get("_rules")
+        of_rules = rules[0].task.methods.note if isinstance(rules, tuple) else ""
+        return list(filter(None, [of_rules, self._own._es_mpi.solver_note]))
 
 
 def choose_engine(
@@ -97,5 +100,5 @@ def choose_engine(
     problem, refusals = engines.choose(engine)
     if problem is None:
         raise InputError(f"problem.engine = {engine} is not possible: {refusals[engine]}")
-    problem.engine_note = "; ".join(filter(None, [*map(str, list(refusals.values())[-1:]), engines.note]))
+    problem.engine_note = "; ".join([*map(str, list(refusals.values())[-1:]), *engines.notes()])
     return problem

@@ -5,6 +5,7 @@ A start that changes a leaf which no trial did is *unusual*, and its episode is 
 
 import itertools
 import math
+from collections.abc import Callable
 from operator import is_
 from typing import Any
 
@@ -14,10 +15,12 @@ from es_mpi.core import Floats
 from es_mpi.simd.flow import Array
 from es_mpi.simd.functions import integer
 from es_mpi.simd.program import Scalar
+from es_mpi.tasks.model_memory import Saved
+from es_mpi.tasks.survey import Snapshot, snapshot
 from es_mpi.tasks.task import write
 from es_mpi.tasks.tracing.forms import Form, Numbers, Variable, form_of, is_whole, state_port
 from es_mpi.tasks.tracing.methods import Methods
-from es_mpi.tasks.tracing.objects import Branch, Objects, Place
+from es_mpi.tasks.tracing.objects import NUMBERS, Branch, Objects, Place
 from es_mpi.tasks.tracing.views import Memory
 
 
@@ -52,7 +55,9 @@ class Layout:
                 return None
             tag, at, first = place
             row[at] = tag
-            if isinstance(form, Numbers):
+            if type(leaf) is float:
+                row[first] = leaf
+            elif isinstance(form, Numbers):
                 values = np.asarray(leaf).ravel()
                 values = values if form.dtype.kind == "f" else values.astype("<i8").view("<i4")
                 row[first : first + len(values)] = values.tolist()
@@ -71,52 +76,56 @@ class Layout:
 
 
 class AttributeStarts:
-    """To keep a start cheap, it looks only into the roots that can change without being assigned."""
+    """To keep a start cheap, it walks only the *active* roots. Of the others it is enough that they are the
+    same objects, with the same bytes in their arrays."""
 
-    def __init__(self, objects: Objects, methods: Methods, memory: Memory, unset: set[str]) -> None:
-        """The task has just begun a usual episode. The variables that are `unset` start as zeros."""
+    def __init__(
+        self, objects: Objects, methods: Methods, memory: Memory, unset: set[str], begin: Callable[[], None]
+    ) -> None:
+        """`begin` begins a usual episode. The variables that are `unset` start as zeros."""
         self._objects, self._memory, self.layout = objects, memory, Layout(methods)
         self._variables = [path for path in methods.variables if path not in unset]
         self._ignored = {*methods.variables, *objects.closed, "self._np_random"}
-        roots = [root for root in objects.roots() if root.path not in unset | objects.closed.keys()]
+        earlier = {root.path: root.value for root in objects.roots()}
+        begin()
+        skipped = {*unset, *objects.closed, "self._np_random"}
+        roots = [root for root in objects.roots() if root.path not in skipped]
         self._attributes, self._count = roots[0].owner, len(roots[0].owner)
-        self._active, self._inert, self._inert_values = [], [], []
+        self._active, self._inert, self._inert_values, arrays = [], [], [], []
         for root in roots:
-            owner = vars(root.owner) if isinstance(root.owner, type) else root.owner
-            if self._can_change(root):
+            owner, leaves = (
+                vars(root.owner) if isinstance(root.owner, type) else root.owner,
+                objects.leaves([root]),
+            )
+            if root.value is not earlier.get(root.path) or any(
+                map(self._can_change, leaves, leaves.values())
+            ):
                 self._active.append((root.path, owner, root.name))
             else:
                 self._inert.append((owner, root.name))
                 self._inert_values.append(root.value)
-        self._usual, self._usual_active = (
-            {path: (form, x and bytearray(x)) for path, (form, x) in self._constants(leaves).items()}
-            for leaves in (objects.leaves(), self._active_leaves())
-        )
+                arrays += [x for x in leaves.values() if type(x) is np.ndarray and not memory.locate(x)]
+        self._saved = Saved([x] for x in arrays)
+        self._usual, self._usual_active = map(self._constants, (objects.leaves(), self._active_leaves()))
 
-    def _can_change(self, root: Place) -> bool:
-        return any(
-            path in self._ignored
-            or (isinstance(leaf, Branch) and leaf.can_change)
-            or isinstance(leaf, set)
-            or (isinstance(leaf, np.ndarray) and not self._memory.locate(leaf))
-            for path, leaf in self._objects.leaves([root]).items()
+    def _can_change(self, path: str, leaf: Any) -> bool:
+        return (
+            path in self._ignored or isinstance(leaf, set) or (isinstance(leaf, Branch) and leaf.can_change)
         )
 
     def _active_leaves(self) -> dict[str, Any]:
-        return self._objects.leaves(Place(path, None, "", owner.get(x)) for path, owner, x in self._active)
+        leaves = {path: owner.get(name) for path, owner, name in self._active}
+        holders = [Place(path, None, "", x) for path, x in leaves.items() if type(x) not in NUMBERS]
+        return leaves | self._objects.leaves(holders)
 
-    def _constants(self, leaves: dict[str, Any]) -> dict[str, tuple[Form, Any]]:
-        """Their numbers are not copied, since a table may be large."""
-        forms = {path: form_of(x, self._memory) for path, x in leaves.items() if path not in self._ignored}
-        return {
-            path: (form, isinstance(form, Numbers) and np.asarray(leaves[path]).ravel().view(np.uint8).data)
-            for path, form in forms.items()
-        }
+    def _constants(self, leaves: dict[str, Any]) -> Snapshot:
+        return snapshot({path: x for path, x in leaves.items() if path not in self._ignored}, self._memory)
 
     def row(self) -> Floats | None:
         """Of the episode that has just begun, unless it is unusual."""
-        inert = (owner.get(name) for owner, name in self._inert)
-        if len(self._attributes) == self._count and all(map(is_, inert, self._inert_values)):
+        inert = [owner.get(name) for owner, name in self._inert]
+        is_same = len(self._attributes) == self._count and all(map(is_, inert, self._inert_values))
+        if is_same and not self._saved.differs():
             leaves, usual = self._active_leaves(), self._usual_active
         else:
             leaves, usual = self._objects.leaves(), self._usual

@@ -8,6 +8,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from es_mpi.physics.support import any_of, model_fields
@@ -24,20 +25,12 @@ _PADDING = 64
 
 
 class Saved:
-    """Some arrays' memory in few pieces: hundreds of comparisons would cost more than an episode."""
+    """Some arrays' memory, in a piece for each group of neighbours: hundreds of comparisons would cost more
+    than an episode."""
 
-    def __init__(self, arrays: Iterable[NDArray[Any]], others: Iterable[NDArray[Any]] = ()) -> None:
-        """The `others` lie between them, and are left out."""
-        bounds, joins = list[list[int]](), False
-        places = [
-            (x.ctypes.data, x.nbytes, is_ours) for each, is_ours in ((arrays, 1), (others, 0)) for x in each
-        ]
-        for start, size, is_ours in sorted(place for place in places if place[1]):
-            if is_ours and joins and start - bounds[-1][1] < _PADDING:
-                bounds[-1][1] = start + size
-            elif is_ours:
-                bounds.append([start, start + size])
-            joins = bool(is_ours)
+    def __init__(self, groups: Iterable[list[NDArray[Any]]]) -> None:
+        self._groups = [group for group in groups if group[0].size]  # which keeps the memory alive
+        bounds = [(byte_bounds(group[0])[0], byte_bounds(group[-1])[1]) for group in self._groups]
         self._spans = [memoryview((ctypes.c_char * (b - a)).from_address(a)).cast("B") for a, b in bounds]
         self._contents = list(map(bytearray, self._spans))
 
@@ -54,6 +47,7 @@ class ModelMemory:
         self._model = model
         fields = {name: attrgetter(name)(model) for name in model_fields()}
         self.arrays = {name: each for name, each in fields.items() if isinstance(each, np.ndarray)}
+        self._order = sorted((x.ctypes.data, name) for name, x in self.arrays.items() if x.size)
         self.options = [name for name in fields if name.startswith("opt.") and name not in self.arrays]
         self._scalar_names = [*self.options, "stat.meaninertia"]
         self._scalars = attrgetter(*self._scalar_names)
@@ -66,8 +60,14 @@ class ModelMemory:
 
     def saved(self, names: Iterable[str]) -> Saved:
         """These arrays as they are now."""
-        others = dict(self.arrays)
-        return Saved([others.pop(name) for name in names], others.values())
+        wanted, groups, end = set(names), list[list[NDArray[Any]]](), 0
+        for start, name in self._order:
+            if name in wanted and start - end >= _PADDING:
+                groups.append([])
+            if name in wanted:
+                groups[-1].append(self.arrays[name])
+            end = start + self.arrays[name].nbytes if name in wanted else 0
+        return Saved(groups)
 
     def restore(self) -> None:
         self._kept.restore()

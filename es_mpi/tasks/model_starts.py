@@ -92,7 +92,7 @@ class Watch:
             ~np.isin(np.arange(size), rows) for size, rows in zip(sizes, self.varying.values(), strict=True)
         ]
         self._fixed = np.flatnonzero(np.concatenate([[], *is_fixed]))
-        self._usual = self._entries()[self._fixed].tobytes()
+        self.size, self._usual = sum(sizes), self._entries()[self._fixed].tobytes()
 
     def _entries(self) -> Floats:
         return np.concatenate(self._get_varying(self._model), axis=None, dtype=float)[2:]

@@ -16,15 +16,15 @@ from es_mpi.envs.own import set_training_steps
 from es_mpi.physics.state import STATE
 from es_mpi.problems.importing import describe
 from es_mpi.simd.flow import port
-from es_mpi.simd.program import CannotTrace, Scalar
+from es_mpi.simd.program import Scalar
 from es_mpi.tasks.attribute_starts import AttributeStarts
-from es_mpi.tasks.model_memory import TERRAIN
+from es_mpi.tasks.model_memory import TERRAIN, Saved
 from es_mpi.tasks.model_starts import ModelSurvey, Watch, is_large
 from es_mpi.tasks.mujoco_task import MujocoTask, first_observation
 from es_mpi.tasks.robot import FOLLOWS, Robot, objects_of
 from es_mpi.tasks.survey import Snapshot, Survey, leftovers
 from es_mpi.tasks.task import Unsupported, write
-from es_mpi.tasks.tracing.branches import RAISES
+from es_mpi.tasks.tracing.branches import RAISES, CannotTrace
 from es_mpi.tasks.tracing.forms import Fixed, state_port
 from es_mpi.tasks.tracing.methods import Methods
 from es_mpi.tasks.tracing.views import Location, data_port
@@ -118,8 +118,9 @@ class OwnTask(Robot):
             raise Unsupported("frame_skip changes during an episode")
         unset = self._unset_variables(attributes.missing_at_starts())
 
-        self.begin_trial(0)
-        self._attributes = AttributeStarts(objects, self.methods, self.memory, unset)
+        self._attributes = AttributeStarts(
+            objects, self.methods, self.memory, unset, partial(self.begin_trial, 0)
+        )
         self._watch_the_model()
         self.start_size = self._attributes.layout.size + len(self._state())
         self.get_ready(1)
@@ -169,34 +170,22 @@ class OwnTask(Robot):
     def starts(self, seeds: Ints, training_steps: float = math.inf) -> tuple[Floats, NDArray[np.bool_]]:
         as_loaded = self.env._es_mpi.as_loaded
         set_training_steps(self.env, training_steps)
+        as_loaded.restore()
+        as_loaded.restores_terrain = not self._rare_terrain
         try:
-            if self._rare_terrain:
-                as_loaded.restore()
-                as_loaded.restores_terrain = False
-            rows = [self._row(seed) for seed in seeds.tolist()]
+            rows = list(map(self._row, seeds.tolist()))
         finally:
             as_loaded.restores_terrain = True
         if self._rare.differs():  # some start changed them: find out which
-            rows = [
-                None if (row := self._row(seed)) is None or self._rare.differs() else row
-                for seed in seeds.tolist()
-            ]
-        set_training_steps(self.env, math.inf)
-        blank = np.zeros(
-            self.start_size + sum(np.size(self.memory.arrays.get(f"model.{x}", 0)) for x in self.varying)
-        )
-        return np.array([blank if row is None else row for row in rows]), np.array(
-            [row is not None for row in rows]
-        )
+            rows = [self._row(seed, self._rare) for seed in seeds.tolist()]
+        blank, usual = np.zeros(self.start_size + self._for_lanes.size), [row is not None for row in rows]
+        return np.array([blank if row is None else row for row in rows]), np.array(usual)
 
-    def _row(self, seed: int) -> Floats | None:
+    def _row(self, seed: int, *watched: Saved) -> Floats | None:
         self.begin_in_python(seed)
         attributes, model = self._attributes.row(), self._for_lanes.row()
-        if (
-            attributes is None
-            or model is None
-            or self.env.frame_skip > self.physics_steps * self.physics_calls
-        ):
+        is_too_long = self.env.frame_skip > self.physics_steps * self.physics_calls
+        if attributes is None or model is None or is_too_long or any(each.differs() for each in watched):
             return None
         return np.concatenate([attributes, self._state(), model])
 

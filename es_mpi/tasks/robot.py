@@ -11,12 +11,12 @@ import numpy as np
 from es_mpi.core import Floats
 from es_mpi.simd.flow import Array, array, port, when
 from es_mpi.simd.functions import negation
-from es_mpi.simd.program import CannotTrace, Scalar, truth
+from es_mpi.simd.program import Scalar, truth
 from es_mpi.tasks.mujoco_task import MujocoTask
 from es_mpi.tasks.step_random import StepRandom
 from es_mpi.tasks.task import Outcome, Task, Unsupported, write
 from es_mpi.tasks.tracing.arrays import lift, objects, traced
-from es_mpi.tasks.tracing.branches import RAISES, Results
+from es_mpi.tasks.tracing.branches import RAISES, CannotTrace, Results
 from es_mpi.tasks.tracing.methods import START, Body, Methods
 from es_mpi.tasks.tracing.objects import Objects
 from es_mpi.tasks.tracing.views import Memory

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from es_mpi.simd.program import CannotTrace
 from es_mpi.tasks.task import Unsupported
+from es_mpi.tasks.tracing.branches import CannotTrace
 from es_mpi.tasks.tracing.forms import (
     ARRAY,
     PYTHON,

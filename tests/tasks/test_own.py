@@ -57,6 +57,7 @@ def test_a_task_stays_in_lanes_and_gives_pythons_episodes(task):
     assert assert_as_python(problem, plain).fallback_steps == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ALSO_ELSEWHERE)
 @pytest.mark.parametrize("settings", [{"precision": "float64"}, {"engine": "compiled"}], ids=str)
 def test_in_float64_the_episodes_agree_to_many_digits(task, settings):
@@ -120,6 +121,7 @@ def test_an_episode_in_which_python_would_raise_is_left_to_python(engine):
         ("ReadsContacts", "data.ncon is not traced.*contact sensor"),
         ("ChangesTheModel", "dof_damping.*must stay as it is during an episode"),
         ("CallsMujoco", "mujoco.mj_forward is not traced"),
+        ("Swallows", "np.det is not traced"),
         ("OwnStep", "its own step"),
         (
             "Disguised",
@@ -132,6 +134,20 @@ def test_what_cannot_be_traced_runs_in_python_with_the_reason(task, note):
     assert problem.engine == "gymnasium"
     assert re.search(note, problem.engine_note), problem.engine_note
     assert not evaluate(problem, [0]).episodes["failed"].any()
+
+
+@pytest.mark.slow
+def test_each_episode_has_its_own_terrain():
+    problem, plain = engines("Terrain", precision="float64")
+    assert problem.engine == "simd", problem.engine_note
+    assert assert_as_python(problem, plain).fallback_steps == 0
+    assert assert_as_python(*engines("RareTerrain"), seeds=[1000, 1001, 1002]).fallback_steps == 80
+
+
+def test_the_inverse_of_pythons_own_bool_is_pythons_and_is_noted():
+    problem, _ = engines("Inverts")
+    assert evaluate(problem, [0]).episodes["reward"] == -50 - 2 * 30
+    assert problem.engine_note.startswith("reward has ~ before a bool of Python's")
 
 
 def test_an_engine_that_was_asked_for_is_not_passed_over():

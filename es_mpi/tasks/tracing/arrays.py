@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from es_mpi.simd import functions as f
 from es_mpi.simd.flow import Array
 from es_mpi.simd.operations import INTEGER, MASK
-from es_mpi.simd.program import CannotTrace, Scalar, Value, is_traced
+from es_mpi.simd.program import Scalar, Value, is_traced
 from es_mpi.tasks.tracing import gathers
-from es_mpi.tasks.tracing.branches import decide, raise_where, way
+from es_mpi.tasks.tracing.branches import CannotTrace, decide, raise_where, way
 from es_mpi.tasks.tracing.ufuncs import UFUNCS, converted, fitted
 
 Dtype = np.dtype[Any]
@@ -61,7 +61,9 @@ class Traced:
     T = property(lambda self: self.transpose())
     flat = property(lambda self: self.ravel())
     real = property(lambda self: self)
-    __hash__ = None  # type: ignore[assignment]
+
+    def __hash__(self) -> NoReturn:
+        raise CannotTrace("a value that changes is a key of a dict or a set. Index an np.array by it")
 
     def like(self, values: Any) -> Any:
         """Of some of its entries. A single one is a number."""
@@ -418,6 +420,7 @@ def operate(ufunc: np.ufunc, *inputs: Any) -> Any:
     operands = list(map(lift, inputs))
     counts = ufunc in _BINARY.values() or ufunc in _UNARY.values()
     if counts and all(x.dtype == bool for x in operands):
+        way().inverts_a_bool |= ufunc is np.invert and in_python is True
         if not (in_python := decide(in_python)):
             return elementwise(ufunc, *inputs)
         operands = [lift(x.astype(int)) for x in operands]

@@ -6,7 +6,7 @@ from typing import Any
 
 from es_mpi.simd.functions import where
 from es_mpi.simd.operations import Op
-from es_mpi.simd.program import CannotTrace, Scalar, is_traced, truth
+from es_mpi.simd.program import Scalar, is_traced, truth
 
 MOST_WAYS = 128
 RAISES = "raises"
@@ -26,9 +26,20 @@ class Way:
     """Those that a traced index gave."""
     written: list[Any] = field(default_factory=list)
     """The arrays that were changed in place."""
+    refusal: Exception | None = None
+    inverts_a_bool: bool = False
 
 
 _ways: list[Way] = []
+
+
+class CannotTrace(Exception):
+    """The message says how to write it. It holds even if the task's own code catches it."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(why)
+        if _ways and not way().refusal:
+            way().refusal = self
 
 
 def way() -> Way:
@@ -51,10 +62,6 @@ def raise_where(condition: Scalar) -> None:
     way().raises = way().raises | condition
 
 
-def _is_refusal(error: BaseException | None) -> bool:
-    return error is not None and (isinstance(error, CannotTrace) or _is_refusal(error.__cause__))
-
-
 def explore(run: Callable[[], Results], errors: list[Exception]) -> Results:
     """What `run` gives on whichever way its conditions choose. A name that only some ways give has no meaning
     on the others. The errors of single ways are added to `errors`."""
@@ -67,12 +74,12 @@ def explore(run: Callable[[], Results], errors: list[Exception]) -> Results:
         try:
             results = run() | {RAISES: taken.raises}
         except Exception as error:
-            if _is_refusal(error):
-                raise
             errors.append(error)
             results = {RAISES: True}
         finally:
             _ways.pop()
+        if taken.refusal:
+            raise taken.refusal
         decisions = list(taken.decisions.values())
         if ways + len(decisions) - len(planned) > MOST_WAYS:
             raise CannotTrace(

@@ -11,9 +11,9 @@ import numpy as np
 
 from es_mpi.simd import functions as f
 from es_mpi.simd.flow import port
-from es_mpi.simd.program import CannotTrace, Scalar, current, is_traced, number
+from es_mpi.simd.program import Scalar, current, is_traced, number
 from es_mpi.tasks.tracing.arrays import MOST_ENTRIES, Traced, lift, objects, scalar
-from es_mpi.tasks.tracing.branches import Results, decide
+from es_mpi.tasks.tracing.branches import CannotTrace, Results, decide
 from es_mpi.tasks.tracing.objects import Branch, Link
 from es_mpi.tasks.tracing.views import Memory, View, is_accessor
 

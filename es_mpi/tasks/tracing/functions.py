@@ -10,7 +10,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from es_mpi.simd import functions as f
-from es_mpi.simd.program import CannotTrace
 from es_mpi.tasks.tracing.arrays import (
     FUNCTIONS,
     Traced,
@@ -21,6 +20,7 @@ from es_mpi.tasks.tracing.arrays import (
     result_dtype,
     shaped,
 )
+from es_mpi.tasks.tracing.branches import CannotTrace
 
 _CLIP = np._core.umath.clip  # type: ignore[attr-defined]
 

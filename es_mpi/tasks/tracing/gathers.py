@@ -9,8 +9,8 @@ import numpy as np
 from es_mpi.simd import functions as f
 from es_mpi.simd.flow import Array
 from es_mpi.simd.indexing import Table
-from es_mpi.simd.program import CannotTrace, Scalar, Value, is_traced
-from es_mpi.tasks.tracing.branches import raise_where, way
+from es_mpi.simd.program import Scalar, Value, is_traced
+from es_mpi.tasks.tracing.branches import CannotTrace, raise_where, way
 
 MOST_CHOICES = 50_000
 """An array that changes is read by choosing among its entries, each of which costs an instruction."""

@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from es_mpi.simd import functions as f
-from es_mpi.simd.program import CannotTrace
 from es_mpi.tasks.tracing import functions
 from es_mpi.tasks.tracing.arrays import (
     Traced,
@@ -23,7 +22,7 @@ from es_mpi.tasks.tracing.arrays import (
     stand_in,
     whole,
 )
-from es_mpi.tasks.tracing.branches import raise_where
+from es_mpi.tasks.tracing.branches import CannotTrace, raise_where
 from es_mpi.tasks.tracing.quaternions import UTILITIES
 
 PURE = {"collections", "copy", "dataclasses", "enum", "functools", "itertools", "operator", "types", "typing"}
@@ -125,6 +124,8 @@ def _of_numpy(found: Any, name: str) -> Any:
         return _Conversion(found)
     if isinstance(found, type) or not callable(found):
         return found
+    if name == "empty":
+        return _of_numpy(np.zeros, "zeros")
     if name.startswith(_IMPURE_NUMPY):
         return Refused(f"np.{name} is not traced")
     return lambda *args, **kwargs: dispatch(found, args, kwargs)

@@ -20,10 +20,10 @@ from es_mpi.physics.model import Rows
 from es_mpi.simd.flow import port
 from es_mpi.simd.functions import where
 from es_mpi.simd.operations import Op
-from es_mpi.simd.program import CannotTrace, Cell, Program, Scalar, Value, is_traced, tracing
+from es_mpi.simd.program import Cell, Program, Scalar, Value, is_traced, tracing
 from es_mpi.tasks.task import Unsupported
 from es_mpi.tasks.tracing.arrays import Traced, objects, stand_in
-from es_mpi.tasks.tracing.branches import RAISES, Results, explore, way
+from es_mpi.tasks.tracing.branches import RAISES, CannotTrace, Results, explore, way
 from es_mpi.tasks.tracing.forms import Fixed, Form, Numbers, Variable, form_of, state_port, traced_form
 from es_mpi.tasks.tracing.libraries import Refused, foreign
 from es_mpi.tasks.tracing.objects import Branch, Link, Objects
@@ -46,8 +46,7 @@ def explained(error: BaseException) -> str:
     for frame in traceback.extract_tb(error.__traceback__):
         if not frame.filename.startswith(_LIBRARIES):
             where = f"{Path(frame.filename).name}, line {frame.lineno} (`{frame.line}`)"
-    cause = error.__cause__ if isinstance(error.__cause__, CannotTrace) else error
-    return f"{where} cannot be traced: {cause}"
+    return f"{where} cannot be traced: {error}"
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -92,7 +91,7 @@ class Methods:
         """Paths whose array may have another name too."""
         self.errors: list[Exception] = []
         """Those that only some ways through a method end in."""
-        self.may_raise = False
+        self.may_raise, self.note = False, ""
         self._changed_in_place: set[str] = set()
         self._sources: dict[str, tuple[Program, Results]] = {}
         for path, forms in starts.items():
@@ -193,6 +192,8 @@ class Methods:
             raise CannotTrace(
                 f"{path} appears or vanishes in {name}. Set it in initialize, and keep its length"
             )
+        if way().inverts_a_bool:
+            self.note = f"{name.split()[-1]} has ~ before a bool of Python's, which gives −1 or −2: write not"
         self._note_aliases(loaded, after, fields)
         for path, new in after.items():
             results |= self._changes(name, path, before[path], loaded.get(path, before[path]), new, fields)

@@ -21,12 +21,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from es_mpi.simd.program import CannotTrace
 from es_mpi.tasks.tracing.arrays import MOST_ENTRIES, holds_values
+from es_mpi.tasks.tracing.branches import CannotTrace
 from es_mpi.tasks.tracing.libraries import BUILTINS, foreign
 
 MOST_LEAVES = 20_000
-_NUMBERS = {bool, int, float, np.bool_, np.int64, np.float64, np.ndarray}
+NUMBERS = {bool, int, float, np.bool_, np.int64, np.float64, np.ndarray}
 _INSTALLED = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]))
 _MACHINERY = ("_abc_impl", "_is_protocol", "_field_defaults")
 
@@ -211,7 +211,7 @@ class Objects:
     def _open(self, value: Any, path: str) -> tuple[Branch, list[Place]] | None:
         """A thing's parts. Those with no owner are not changed in place."""
         kind = type(value)
-        if kind in _NUMBERS or path in self.closed or value is self._task:
+        if kind in NUMBERS or path in self.closed or value is self._task:
             return None
         if kind in _SEQUENCES or (issubclass(kind, tuple) and hasattr(kind, "_make")):
             if len(value) > MOST_ENTRIES:
@@ -270,7 +270,7 @@ class Objects:
             path, owner, _, value = place
             if type(owner) is CellType and seen.setdefault(id(owner), path) != path:
                 found[path] = Link(seen[id(owner)])
-            elif type(value) in _NUMBERS or not (opened := self._open(value, path)):
+            elif type(value) in NUMBERS or not (opened := self._open(value, path)):
                 found[path] = value
             elif _has_identity(value, opened[1]) and seen.setdefault(id(value), path) != path:
                 found[path] = Link(seen[id(value)])

@@ -14,7 +14,8 @@ import numpy as np
 
 from es_mpi.simd import functions as f
 from es_mpi.simd.operations import Op
-from es_mpi.simd.program import CannotTrace, Scalar, apply, current, is_traced, number, truth
+from es_mpi.simd.program import Scalar, apply, current, is_traced, number, truth
+from es_mpi.tasks.tracing.branches import CannotTrace
 
 Table = dict[str, Callable[..., Any]]
 

@@ -13,8 +13,8 @@ from es_mpi.physics.model import Rows
 from es_mpi.physics.state import STATE, state_dtype
 from es_mpi.physics.support import model_fields
 from es_mpi.simd.flow import Array, Cells, port
-from es_mpi.simd.program import CannotTrace
 from es_mpi.tasks.tracing.arrays import MOST_ENTRIES, Traced, concrete, holds_values, scalar, stand_in
+from es_mpi.tasks.tracing.branches import CannotTrace
 
 WRITABLE = tuple(name for name in STATE if name not in ("time", "history", "qacc_warmstart"))
 _CONTACTS = "Read a touch or contact sensor, or data.cfrc_ext"

@@ -8,9 +8,8 @@ import mujoco
 import numpy as np
 import pytest
 
-from es_mpi.simd.program import CannotTrace
 from es_mpi.tasks.tracing.arrays import lift, objects, scalar, traced
-from es_mpi.tasks.tracing.branches import RAISES, explore
+from es_mpi.tasks.tracing.branches import RAISES, CannotTrace, explore
 from es_mpi.tasks.tracing.libraries import BUILTINS, Library
 from tests.simd.helpers import in_lanes
 
