@@ -77,6 +77,7 @@ def test_progress_is_judged_in_the_problems_own_sense(scores, titles, sense):
     assert list(findings()) == titles
 
 
+@pytest.mark.slow
 def test_more_ranks_than_episodes_are_left_idle():
     cli("train", "sphere", "search.directions=1", "stop.generations=3", "--out", "out", ranks=3)
     assert "only 2 calls, so 1 had none" in findings()["Ranks left idle"]

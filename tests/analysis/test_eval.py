@@ -41,6 +41,7 @@ def test_changed_kwargs_reach_the_environment_beside_the_runs_own():
     assert changed["returns"] == pytest.approx(np.add(evaluate("out")["returns"], 7 * 2))
 
 
+@pytest.mark.slow
 def test_kwargs_that_change_the_observations_are_refused():
     es_mpi.train("Hopper-v5", "out", {"stop.generations": 0, "eval.every": 0})
     with pytest.raises(es_mpi.InputError, match="spaces have changed"):

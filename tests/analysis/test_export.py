@@ -29,6 +29,7 @@ def components(action):
     return np.ravel(action).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "policy",
     [
@@ -59,6 +60,7 @@ np.save("steps.npy", steps)
     np.testing.assert_allclose(actions, list(map(run.policy(), observations)), rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "settings"),
     [

@@ -104,6 +104,7 @@ def test_the_best_so_far_of_a_minimized_run_only_falls():
     assert comparisons()[0].runs[0].curve("steps", "best").y.tolist() == [5, 5, 2, 2]
 
 
+@pytest.mark.slow
 def test_a_large_sweep_colours_its_best_settings():
     for k in range(12):
         scored(str(k), [0, -k], search__sigma=k + 1.0, problem__minimize=True)
@@ -128,6 +129,7 @@ def test_the_suffix_chooses_the_format(name, magic):
     assert Path(name).read_bytes().startswith(magic)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "scores", [[1e308, -1e308], [np.nan, np.inf], [0, 0], [1, 1e-320], [-1e300, 0], [1e-200, 1e-300]]
@@ -166,6 +168,7 @@ def test_a_bad_destination_is_refused_with_nothing_written(words, cause):
     assert contents(".") == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "words", "extra"),
     [

@@ -16,6 +16,7 @@ from es_mpi.analysis.runs import Record
 from tests.analysis.helpers import command, edit, scored
 from tests.support import FIXTURES
 
+pytestmark = pytest.mark.slow
 HOSTILE = "<script>document.title='ran'<img src=x onerror=alert(1)>"
 # Evaluations after 0, 32, 64 and 96 steps, of three seeds. Lower is better.
 SWEEP = {
@@ -159,7 +160,6 @@ def test_of_many_runs_the_best_and_one_of_each_finding_are_drawn(browser, monkey
     assert drawn == {"run-0": True, "run-1": False, "run-2": True, "run-3": False}
 
 
-@pytest.mark.slow
 def test_a_functions_best_point_is_shown_by_name_with_its_course_and_correlations(browser):
     def cost(p):
         return (p["rate"] - 2) ** 2 + (p["rate"] - p["gain"]) ** 2 + (p["kind"] != HOSTILE)
@@ -177,7 +177,6 @@ def test_a_functions_best_point_is_shown_by_name_with_its_course_and_correlation
     ] * 2
 
 
-@pytest.mark.slow
 def test_a_fit_shows_its_standard_errors_correlations_residuals_and_warnings(browser):
     x, y = np.arange(6.0), np.array([1.1, 2.9, 5.2, 6.8, 9.1, 11.0])
     parameters = {name: {"lower": -20, "upper": 20, "start": 1} for name in ("slope", "offset", HOSTILE[:9])}
@@ -199,7 +198,6 @@ def test_a_fit_shows_its_standard_errors_correlations_residuals_and_warnings(bro
     assert min(images["The fit and its residuals"], images["The correlations of the estimates"]) > 500
 
 
-@pytest.mark.slow
 def test_constraints_and_metrics_are_shown_and_an_infeasible_call_reaches_no_target(browser):
     def beam(x):
         return {"value": x[0] + x[1], "constraints": {"stress": 1 - x[0] * x[1]}, "mass": 3 * x[0]}

@@ -65,6 +65,7 @@ def test_json_has_no_nan():
     assert (row["best"], row["last"], row["seconds_left"]) == (1, None, None)
 
 
+@pytest.mark.slow
 def test_a_live_job_is_running_and_a_killed_one_has_failed():
     with background(SLOW, env={"NAP": "0.03"}) as job:
         wait_until(lambda: generations("out"), 120)
@@ -164,6 +165,7 @@ def test_watch_waits_for_a_run_and_follows_it_until_interrupted():
         assert watcher.communicate()[1] == ""
 
 
+@pytest.mark.slow
 def test_analysis_needs_no_mpi_runs_no_code_of_the_log_and_changes_nothing():
     Path("mine.py").write_text("import gymnasium\ndef make(): return gymnasium.make('CartPole-v1')\n")
     es_mpi.train("mine.py:make", "out", {"stop.generations": 2, "eval.episodes": 1})

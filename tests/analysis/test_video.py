@@ -26,6 +26,7 @@ def watch(path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "words", "steps", "seconds"),
     [
@@ -42,6 +43,7 @@ def test_the_film_holds_the_environments_pictures_at_its_own_speed(env, words, s
     assert length == pytest.approx(seconds, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_camera_follows_a_mujoco_body_through_the_episode_that_eval_scores():
     es_mpi.train("HalfCheetah-v5", "out", {"stop.generations": 1, "eval.every": 0, "search.directions": 4})
     # Gravity along the floor carries the cheetah off, whatever its policy.
@@ -59,6 +61,7 @@ def test_the_camera_follows_a_mujoco_body_through_the_episode_that_eval_scores()
     assert body.min() > 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "sabotage", "remedy"),
     [

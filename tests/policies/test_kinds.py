@@ -146,6 +146,7 @@ def conv_bits():
     return random_policy("conv", (4, 40, 40), [20], reference=images[1:])(images[0]).tobytes().hex()
 
 
+@pytest.mark.slow
 def test_a_conv_policy_has_the_same_bits_without_wide_vectors(tmp_path):
     script = "from tests.policies.test_kinds import conv_bits; print(conv_bits())"
     narrow = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
