@@ -58,7 +58,7 @@ class Links:
             ends.append(len(self._columns))
         self._spans, self._longest = (
             Table([(a, b, (b - a) * (b - a + 1) // 2) for a, b in pairwise(ends)]),
-            max(np.diff(ends)),
+            int(max(np.diff(ends))),
         )
         self._kinds = Rows("links.kinds", min(len(kinds), MOST_SLOTS), uniform=True)
         self.count, self._last, self.lanes = variable(0, INDEX), variable(-1, INDEX), variable(False, MASK)

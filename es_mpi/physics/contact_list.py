@@ -72,14 +72,14 @@ class ContactList:
     def __init__(self, scene: Scene, kinematics: Kinematics) -> None:
         self.scene, self.kinematics, model = scene, kinematics, scene.model
         carriers = scene.carrier[scene.pairs.geoms]
-        carriers[: scene.first_looped] = carriers[-1]  # what all looped pairs share then folds
+        carriers[: scene.first_listed] = carriers[-1]  # what all looped pairs share then folds
         bodies, rows = np.unique([0, *np.sort(carriers).ravel()], return_inverse=True)
         self.bodies: list[int] = bodies.tolist()
         """The carriers that can touch, the world first."""
         self.ends = rows[1:].reshape(-1, 2)[:, ::-1]
         """Of each pair: `Slot.body` and `Slot.other`."""
         self._towards_body = Table(np.where(carriers[:, 1] > carriers[:, 0], 1.0, -1.0))
-        self._dimensions = sorted(set(scene.pairs.dimension[scene.first_looped :].tolist()))
+        self._dimensions = sorted(set(scene.pairs.dimension[scene.first_listed :].tolist()))
         largest = max(self.bodies[1:], key=lambda body: model.tree_dofnum[model.body_treeid[body]])
         self.origin = kinematics.origin[largest]
         """Positions are relative to it, so that float32 loses no digits as a robot walks away."""

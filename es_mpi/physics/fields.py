@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from es_mpi.physics.collision.unrolled import GroundContact
+from es_mpi.physics.collision.unrolled import UnrolledContact
 from es_mpi.physics.contact_list import Contact, unit_wrenches
 from es_mpi.physics.forward import Forward
 from es_mpi.physics.inertia import body_inertia, net_wrench
@@ -127,9 +127,9 @@ class Fields:
             return np.concatenate([force, zeros(6 - len(force))])
 
         for each in self.forward.constraints.for_lanes():
-            if isinstance(each, GroundContact) and pairs[each.contact.pair]:
+            if isinstance(each, UnrolledContact) and pairs[each.contact.pair]:
                 yield each.contact, whole(each.force(self.qacc))
-        if (contacts := self.forward.contacts) and pairs[self.forward.scene.first_looped :].any():
+        if (contacts := self.forward.contacts) and pairs[self.forward.scene.first_listed :].any():
             accelerations = self._contact_accelerations
             for slot in contacts.each(pairs=pairs):
                 force = -slot.law.respond(contacts.residual(slot, accelerations)).gradient
@@ -151,11 +151,11 @@ class Fields:
         totals, bodies = Rows("bodies.wrench", self.model.nbody, 6), self.model.geom_bodyid[scene.pairs.geoms]
         with counting(0, self.model.nbody) as body:
             totals[body] = zeros(6)
-        for contact, force in self.contact_forces(np.arange(len(bodies)) >= scene.first_looped):
+        for contact, force in self.contact_forces(np.arange(len(bodies)) >= scene.first_listed):
             wrench = wrench_at(-contact.point, force @ unit_wrenches(contact.frame, 6))
             for body, sign in zip(Table(bodies)[contact.pair], (-1.0, 1.0), strict=True):
                 totals[body] = totals[body] + wrench * sign
-        touching = bodies[scene.first_looped :]
+        touching = bodies[scene.first_listed :]
         return [
             wrench_at(origins[b] - contacts.origin, totals[b]) if b in touching else zeros(6)
             for b in self.bodies

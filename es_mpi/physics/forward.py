@@ -5,12 +5,12 @@ from typing import NamedTuple
 from es_mpi.physics.actuation import Actuation, actuate
 from es_mpi.physics.collision.detection import find_contacts
 from es_mpi.physics.collision.scene import Scene
-from es_mpi.physics.collision.unrolled import ground_contacts
 from es_mpi.physics.constraints import Group, limits_and_friction
 from es_mpi.physics.contact_list import ContactList
 from es_mpi.physics.equalities import equality_constraints
 from es_mpi.physics.inertia import mass_and_bias
 from es_mpi.physics.kinematics import Kinematics
+from es_mpi.physics.laws import is_elliptic
 from es_mpi.physics.linear import Matrix
 from es_mpi.physics.passive import Passive, passive_forces, with_applied_forces
 from es_mpi.physics.solver import solve
@@ -30,7 +30,7 @@ class Forward(NamedTuple):
     actuation: Actuation
     constraints: Group
     contacts: ContactList | None
-    """Those that are found in loops. The others are among the constraints."""
+    """Those that loops or MuJoCo found. The others are among the constraints."""
     qacc: Array
 
 
@@ -45,7 +45,9 @@ def forward(scene: Scene, state: State, busy: Scalar, is_pushed: Scalar) -> Forw
     constraints = Group(
         True, [*equality_constraints(kinematics, cords), *limits_and_friction(kinematics, cords)]
     )
-    constraints.members += ground_contacts(scene, kinematics, busy)
-    contacts = find_contacts(scene, kinematics, busy)
-    qacc = solve(mass, force, constraints, contacts, state.qacc_warmstart, busy)
+    unrolled, contacts = find_contacts(scene, kinematics, busy)
+    constraints.members += unrolled
+    qacc = solve(
+        mass, force, constraints, contacts, state.qacc_warmstart, busy, not is_elliptic(scene.model.source)
+    )
     return Forward(scene, kinematics, cords, mass, bias, passive, actuation, constraints, contacts, qacc)

@@ -107,11 +107,39 @@ class Cone(NamedTuple):
         return Response(gradient, hessian, [closed, sticks], slides)
 
 
+def along_a_line(law: Law, residual: Array, change: Array) -> tuple[Scalar, Scalar]:
+    """The cost's slope and curvature in that direction."""
+    if not isinstance(law, Cone):
+        response = law.respond(residual)
+        return response.gradient @ change, response.hessian @ change @ change
+    mu, weighted = law.mu, change[1:] * (law.friction * law.friction)
+    normal, tangent = residual[0] * mu, sqrt(residual[1:] * (law.friction * law.friction) @ residual[1:])
+    closed, sticks = normal < mu * tangent, mu * normal + tangent < 0
+    inverse, mixed, square = 1 / maximum(tangent, TINY), weighted @ residual[1:], weighted @ change[1:]
+    depth, deepening = normal - mu * tangent, mu * (change[0] - mixed * inverse)
+    bend = depth * mu * inverse * (square - mixed * mixed * inverse * inverse)
+    stuck, sliding = law.stiffness / (mu * mu), where(closed, law.stiffness / (mu * mu * (1 + mu * mu)), 0.0)
+    return (
+        where(
+            sticks, stuck * (mu * normal * change[0] + mixed), sliding * where(closed, depth, 0.0) * deepening
+        ),
+        where(
+            sticks,
+            stuck * (mu * mu * change[0] * change[0] + square),
+            where(closed, sliding * (deepening * deepening - bend), 0.0),
+        ),
+    )
+
+
+def is_elliptic(source: mujoco.MjModel) -> bool:
+    return bool(source.opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC))
+
+
 def contact_law(source: mujoco.MjModel, stiffness: Scalar, friction: Array) -> Law:
     """`friction` has an entry for each row but the normal."""
     if not len(friction):
         return Unilateral(stiffness)
     mu = friction[0] / math.sqrt(source.opt.impratio)
-    if source.opt.cone == int(mujoco.mjtCone.mjCONE_ELLIPTIC):
+    if is_elliptic(source):
         return Cone(stiffness, friction, mu)
     return Pyramid(stiffness / (2 * mu * mu * (1 + friction[0] * friction[0])), friction)

@@ -14,7 +14,7 @@ from es_mpi.physics import linear
 from es_mpi.physics.constraints import Group
 from es_mpi.physics.contact_costs import ContactCosts
 from es_mpi.physics.contact_list import ContactList
-from es_mpi.physics.laws import Law
+from es_mpi.physics.laws import Law, along_a_line
 from es_mpi.physics.linear import Matrix
 from es_mpi.physics.spatial import accumulate, choose
 from es_mpi.simd.flow import Array, loop, variable, variables, when
@@ -24,11 +24,14 @@ from es_mpi.simd.program import Scalar, current
 
 MOST_ITERATIONS, MOST_TRIALS = 60, 20
 BOLD_ITERATIONS = 3
-"""The first steps are taken whole. That finds the zones in fewer steps, but may go round in circles."""
+"""The first steps are taken whole. That finds the zones in fewer steps, but may go round in circles. On
+elliptic cones it takes more."""
 FLAT_ENOUGH = 0.1
 """A line search ends where the slope is this share of its first."""
 NEGLIGIBLE = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-9}
 """A step of this size, relative to the acceleration, is the last."""
+NEARLY_EXACT = {np.dtype(np.float32): 3e-3, np.dtype(np.float64): 1e-6}
+"""So is one of this size that leaves no zone, since Newton's method then squares the error."""
 
 Residuals = dict[int, Array]
 """By the constraint's id."""
@@ -88,7 +91,7 @@ class _Newton:
         else:
             self.step = linear.solve(matrix(), -gradient.get())
         self._gradient = gradient.get()
-        self.is_inexact = self._leaves_its_zones(lanes)
+        self.leaves_a_zone, self.is_curved = self._check_zones(lanes)
 
     def _along_the_step(self, lanes: Scalar, first: bool = False) -> Iterator[tuple[Law, Array, Array]]:
         """Each constraint's law and residual, and its change, which the `first` time computes."""
@@ -107,13 +110,15 @@ class _Newton:
                         change = slots.read(slot.index, "change")[: slot.dimension]
                     yield slot.law, slots.read(slot.index, "residual")[: slot.dimension], change
 
-    def _leaves_its_zones(self, lanes: Scalar) -> Scalar:
-        leaves = variable(False, MASK)
+    def _check_zones(self, lanes: Scalar) -> tuple[Scalar, Scalar]:
+        """Whether the step leaves a zone, and whether it is on the side of a cone."""
+        leaves, curved = variable(False, MASK), variable(False, MASK)
         for law, residual, change in self._along_the_step(lanes, first=True):
             before, after = law.respond(residual), law.respond(residual + change)
             crossed = any_of(a ^ b for a, b in zip(before.zone, after.zone, strict=True))
-            leaves.set(leaves.get() | crossed | before.curved)
-        return leaves.get()
+            leaves.set(leaves.get() | crossed)
+            curved.set(curved.get() | before.curved)
+        return leaves.get(), curved.get()
 
     def search_line(self, needed: Scalar) -> Scalar:
         """The share of the step to take: Newton's method on the cost's slope, kept within a bracket."""
@@ -128,9 +133,9 @@ class _Newton:
                 variable(inertial_curvature),
             )
             for law, residual, change in self._along_the_step(searching.get()):
-                response = law.respond(residual + change * at)
-                slope.set(accumulate(slope.get(), response.gradient, change))
-                curvature.set(accumulate(curvature.get(), response.hessian @ change, change))
+                rise, bend = along_a_line(law, residual + change * at, change)
+                slope.add(rise)
+                curvature.add(bend)
             too_far, too_short = slope.get() > flat, (slope.get() < -flat) & (at < 1)
             trials.add(1.0)
             searching.set(searching.get() & (too_far | too_short) & (trials.get() < MOST_TRIALS))
@@ -150,6 +155,7 @@ def solve(
     contacts: ContactList | None,
     warm_start: Array,
     busy: Scalar,
+    is_bold: bool,
 ) -> Array:
     if not (constraints.members or contacts):
         return linear.solve(mass, force)
@@ -158,13 +164,16 @@ def solve(
     with loop() as again:
         start, stepping = qacc.get(), unsettled.get()
         newton = _Newton(mass, force, constraints, costs, start, stepping)
-        matters = largest_size(newton.step) > NEGLIGIBLE[current().dtype] * maximum(
-            largest_size(qacc.get()), 1.0
-        )
+        size = largest_size(newton.step) / maximum(largest_size(qacc.get()), 1.0)
+        is_inexact = newton.leaves_a_zone & (size > NEGLIGIBLE[current().dtype])
+        is_inexact |= newton.is_curved & (size > NEARLY_EXACT[current().dtype])
         iterations.add(1.0)
-        unsettled.set(stepping & newton.is_inexact & matters & (iterations.get() < MOST_ITERATIONS))
-        share, needed = variable(1.0), unsettled.get() & (iterations.get() > BOLD_ITERATIONS)
-        with when(needed, rare=True):
+        unsettled.set(stepping & is_inexact & (iterations.get() < MOST_ITERATIONS))
+        share, needed = (
+            variable(1.0),
+            unsettled.get() & (iterations.get() > (BOLD_ITERATIONS if is_bold else 0)),
+        )
+        with when(needed, rare=is_bold):
             share.set(newton.search_line(needed))
         qacc.set(choose(stepping, qacc.get() + newton.step * share.get(), qacc.get()))
         again.set(unsettled.get())

@@ -222,8 +222,8 @@ def _unlisted_choices(model: mujoco.MjModel) -> Iterator[str]:
 def _beyond_limits(model: mujoco.MjModel) -> Iterator[str]:
     if not 0 < model.nv <= MOST_DOFS:
         yield f"the model has {model.nv} degrees of freedom, not 1 to {MOST_DOFS}"
-    if (geoms := np.count_nonzero(model.geom_contype | model.geom_conaffinity)) > MOST_GEOMS:
-        yield f"the model has {geoms:,} geoms that collide, and the most is {MOST_GEOMS:,}"
+    if model.ngeom > MOST_GEOMS:
+        yield f"the model has {model.ngeom:,} geoms, and the most is {MOST_GEOMS:,}"
     elif (pairs := len(contact_pairs(model).geoms)) > MOST_PAIRS:
         yield f"the model has {pairs:,} pairs of geoms that may touch, and the most is {MOST_PAIRS:,}"
 

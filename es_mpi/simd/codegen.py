@@ -13,8 +13,8 @@ from es_mpi.simd.program import Block, Cell, Program, Value, kind_of
 
 
 class _Writer(Instructions):
-    def __init__(self, program: Program, lanes: int) -> None:
-        super().__init__(program.dtype, lanes)
+    def __init__(self, program: Program, lanes: int, has_mask_registers: bool) -> None:
+        super().__init__(program.dtype, lanes, has_mask_registers)
         self.program, self.live = program, liveness(program)
         self.ports = {name: index for index, name in enumerate(sorted(program.ports))}
         self.offsets: dict[Any, int] = {}
@@ -166,5 +166,5 @@ class _Writer(Instructions):
         return self.compute(node)
 
 
-def llvm_ir(program: Program, lanes: int) -> str:
-    return _Writer(program, lanes).module()
+def llvm_ir(program: Program, lanes: int, has_mask_registers: bool) -> str:
+    return _Writer(program, lanes, has_mask_registers).module()

@@ -30,11 +30,12 @@ def _element(dtype: np.dtype[Any]) -> str:
 
 
 class Instructions(ABC):
-    def __init__(self, dtype: np.dtype[Any], lanes: int) -> None:
+    def __init__(self, dtype: np.dtype[Any], lanes: int, has_mask_registers: bool) -> None:
         self.dtype, self.lanes, self.bits = dtype, lanes, 8 * dtype.itemsize
         self.dtypes = {REAL: dtype, INTEGER: np.dtype(f"i{dtype.itemsize}"), INDEX: np.dtype(np.int64)}
         self.real, self.whole = self._vector(dtype), self._vector(self.dtypes[INTEGER])
         self.types = {REAL: self.real, INTEGER: self.whole, INDEX: "i64", MASK: f"<{lanes} x i1>", FLAG: "i1"}
+        self._masks_as_bits = has_mask_registers and lanes >= 8
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
         self._tables: dict[bytes, str] = {}
@@ -93,14 +94,14 @@ class Instructions(ABC):
         )
 
     def load(self, kind: Kind, address: str) -> str:
-        if kind is MASK:
+        if kind is MASK and not self._masks_as_bits:
             spread = self.emit(f"load {self.whole}, ptr {address}, align 4")
             return self.emit(f"icmp slt {self.whole} {spread}, zeroinitializer")
         return self.emit(f"load {self.types[kind]}, ptr {address}, align 4")
 
     def store(self, kind: Kind, name: str, address: str) -> str:
         written = self.types[kind]
-        if kind is MASK:
+        if kind is MASK and not self._masks_as_bits:
             written, name = self.whole, self.emit(f"sext {written} {name} to {self.whole}")
         self.lines.append(f"store {written} {name}, ptr {address}, align 4")
         return ""

@@ -47,9 +47,13 @@ def _host() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
 
 
+def _has_avx512() -> bool:
+    return "+avx512f" in _host()[1].split(",")
+
+
 def native_vector(dtype: Any) -> Vector:
     """As wide as the CPU's registers, unless ES_MPI_VECTOR_BITS says otherwise."""
-    bits = os.environ.get("ES_MPI_VECTOR_BITS") or ("512" if "+avx512f" in _host()[1].split(",") else "256")
+    bits = os.environ.get("ES_MPI_VECTOR_BITS") or ("512" if _has_avx512() else "256")
     if bits not in ("128", "256", "512"):
         raise InputError(f"ES_MPI_VECTOR_BITS must be 128, 256 or 512, not {bits!r}")
     return Vector(np.dtype(dtype), int(bits) // (8 * np.dtype(dtype).itemsize))
@@ -101,7 +105,9 @@ class Kernel:
             ports = sorted(program.ports.items())
             rows = {name: port.rows for name, port in ports}
             dtypes = {name: port.dtype.name for name, port in ports}
-            return [rows, dtypes, liveness(program).rows_read()], llvm_ir(program, vector.lanes)
+            return [rows, dtypes, liveness(program).rows_read()], llvm_ir(
+                program, vector.lanes, _has_avx512()
+            )
 
         def build() -> bytes:
             ports, source = written()

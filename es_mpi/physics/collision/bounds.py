@@ -1,5 +1,6 @@
 """Whether geoms may be touching, by bounds that hold any shape. A "no" is certain."""
 
+import math
 from functools import reduce
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -64,6 +65,14 @@ def geom_capsule(model: Model, geom: int) -> Capsule:
     return Capsule(centre, IDENTITY[longest], half_length, float(np.linalg.norm(offsets, axis=1).max()))
 
 
+def geom_radius(model: Model, geom: int) -> float:
+    """About its position, for a geom whose size is the same in all lanes."""
+    if model.geom_type[geom] == MESH:
+        return float(np.linalg.norm(_vertices(model, geom), axis=1).max())
+    _, half, radius = geom_box(model, geom)
+    return math.hypot(*half) + radius
+
+
 def placed(bound: Capsule, pose: Pose) -> Capsule:
     centre, axis = (pose.rotation @ snapped(vector) for vector in bound[:2])
     return bound._replace(centre=pose.position + centre, axis=axis)
@@ -125,14 +134,19 @@ class BoxPair:
 
     def __init__(self, poses: list[Pose], boxes: list[Box], margin: Scalar) -> None:
         self._turn, self._halves = poses[0].rotation.T @ poses[1].rotation, [box.half for box in boxes]
-        offset = (poses[1].position - poses[0].position) @ poses[0].rotation
-        self._offset = offset + self._turn @ boxes[1].centre - boxes[0].centre
+        self._position, self._margin = (poses[1].position - poses[0].position) @ poses[0].rotation, margin
+        self._offset = self._position + self._turn @ boxes[1].centre - boxes[0].centre
         self._spread, self._reach = abs(self._turn), boxes[0].radius + boxes[1].radius + margin + SLACK
 
     def faces_near(self) -> Scalar:
         a, b = self._halves
         gaps = abs(self._offset) - a - self._spread @ b, abs(self._offset @ self._turn) - b - a @ self._spread
         return reduce(maximum, np.concatenate(gaps)) < self._reach
+
+    def still_apart(self, memory: Array, radius: Scalar) -> Scalar:
+        """Along a direction that `separation` found. `radius` bounds the second about its position."""
+        turned = memory[:3] @ self._turn - memory[3:6]
+        return memory[:3] @ self._position - memory[6] - radius * sqrt(turned @ turned) > self._margin + SLACK
 
     def edges_near(self) -> Scalar:
         (a, b), turn, spread, offset = self._halves, self._turn, self._spread, self._offset

@@ -7,15 +7,17 @@ import numpy as np
 
 from es_mpi.physics.collision import bounds, native
 from es_mpi.physics.collision.scene import Scene
+from es_mpi.physics.collision.separation import REMEMBERED
 from es_mpi.physics.collision.shapes import COLLIDERS, Shape
 from es_mpi.physics.collision.terrain import terrain_near
-from es_mpi.physics.collision.unrolled import group_near
+from es_mpi.physics.collision.unrolled import group_near, unrolled_contacts
+from es_mpi.physics.constraints import Group
 from es_mpi.physics.contact_list import ContactList
 from es_mpi.physics.kinematics import Kinematics
-from es_mpi.physics.model import HFIELD, PLANE
+from es_mpi.physics.model import CYLINDER, ELLIPSOID, HFIELD, MESH, PLANE
 from es_mpi.simd.flow import counting, variable, when
 from es_mpi.simd.functions import any_of, negation
-from es_mpi.simd.indexing import Table
+from es_mpi.simd.indexing import Rows, Table
 from es_mpi.simd.operations import MASK
 from es_mpi.simd.program import Scalar
 
@@ -31,6 +33,11 @@ class _Loops:
             if len(geoms) == 1:
                 rows[geoms[0]] = row
         self.rows, self.reach = Table(rows[scene.pairs.geoms]), Table(scene.reach)
+        has_curves = np.isin(scene.types, (ELLIPSOID, CYLINDER, MESH)).any(axis=1)
+        is_iterative = has_curves & (scene.types[:, 0] > HFIELD)
+        self._record_count = int(is_iterative.sum()) + 1
+        self._records = Table(np.cumsum(is_iterative) * is_iterative)
+        """MuJoCo's collider for these is slow, so what separates them is remembered."""
 
     @contextmanager
     def _near(self, rows: Scalar, reach: Scalar, lanes: Scalar, with_plane: bool) -> Iterator[Scalar]:
@@ -84,12 +91,18 @@ class _Loops:
         """Its colliders take one lane at a time, so tighter bounds come first."""
         geoms, rows, reach, near = self.geoms, self.rows[pair], self.reach[pair], variable(False, MASK)
         poses, boxes = list(map(geoms.pose, rows)), list(map(geoms.box, rows))
+        model, record = self.scene.model, self._records[pair]
+        memory = Rows(native.MEMORY, self._record_count, REMEMBERED, np.float64)
         if first_types[0] == PLANE:
             up = poses[0].rotation[:, 2]
             height = bounds.lowest_point(poses[1], boxes[1], up) - up @ poses[0].position
             near.set(lanes & (height < reach + bounds.SLACK))
         else:
             both = bounds.BoxPair(poses, boxes, reach)
+            if self._record_count > 1 and not model.varies("geom_size"):
+                seconds, inverse = np.unique(self.scene.pairs.geoms[:, 1], return_inverse=True)
+                radius = Table(np.array([bounds.geom_radius(model, geom) for geom in seconds])[inverse])[pair]
+                lanes &= ~both.still_apart(memory[record], radius)
             with when(lanes := lanes & both.faces_near()):
                 near.set(lanes & both.edges_near())
         if HFIELD in first_types:
@@ -97,25 +110,32 @@ class _Loops:
                 near.set(near.get() & terrain_near(self.scene, pair, rows))
         with when(near.get()):
             for touch in native.collide(
-                Table(self.scene.pairs.geoms)[pair], self._shapes(pair, (0, 0)), reach, near.get()
+                Table(self.scene.pairs.geoms)[pair], record, self._shapes(pair, (0, 0)), reach, near.get()
             ):
                 self.contacts.append(pair, touch, touch.distance <= reach)
 
 
-def find_contacts(scene: Scene, kinematics: Kinematics, busy: Scalar) -> ContactList | None:
-    if not scene.looped:
-        return None
-    contacts = ContactList(scene, kinematics)
+def _looped_contacts(scene: Scene, kinematics: Kinematics, busy: Scalar, contacts: ContactList) -> None:
     few = len(scene.looped) <= FEW_GROUPS
     with when(
-        not few or busy & any_of(group_near(scene, kinematics, group)[0] for group in scene.looped), rare=few
+        not few or busy & any_of(group_near(scene, kinematics, each)[0] for each in scene.looped), rare=few
     ):
         scene.geoms.place(kinematics, contacts.origin)
         loops = _Loops(scene, contacts)
         for with_plane in (True, False):
             if groups := [
-                group for group in scene.looped if (scene.types[group.start, 0] == PLANE) == with_plane
+                each for each in scene.looped if (scene.types[each.start, 0] == PLANE) == with_plane
             ]:
                 loops.search(groups, busy)
+
+
+def find_contacts(
+    scene: Scene, kinematics: Kinematics, busy: Scalar
+) -> tuple[list[Group], ContactList | None]:
+    contacts = ContactList(scene, kinematics) if scene.has_a_list else None
+    unrolled = unrolled_contacts(scene, kinematics, busy, contacts)
+    if contacts:
+        if scene.looped:
+            _looped_contacts(scene, kinematics, busy, contacts)
         contacts.prepare()
-    return contacts
+    return unrolled, contacts

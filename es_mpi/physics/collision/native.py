@@ -20,34 +20,37 @@ from es_mpi.core.jit import step_kernel
 from es_mpi.physics.collision.separation import REMEMBERED, TOUCHED, are_apart, in_frame
 from es_mpi.physics.collision.shapes import Shape, Touch, contact_frame
 from es_mpi.physics.kinematics import Kinematics, Pose
-from es_mpi.physics.model import CYLINDER, ELLIPSOID, HFIELD, MESH, Model, carriers
+from es_mpi.physics.model import HFIELD, MESH, Model, carriers
 from es_mpi.physics.spatial import zeros
 from es_mpi.simd.calling import Callback, call_c
 from es_mpi.simd.flow import Array, call, counting
 from es_mpi.simd.indexing import Rows
 from es_mpi.simd.program import Scalar
 
-FUNCTIONS, REQUEST, FOUND, SCENE, RAYS = (
-    f"mujoco.{name}" for name in ("functions", "request", "found", "scene", "rays")
+FUNCTIONS, REQUEST, FOUND, MEMORY, SCENE, RAYS = (
+    f"mujoco.{name}" for name in ("functions", "request", "found", "memory", "scene", "rays")
 )
 COLLIDE, CAST = 1, 2
 """Rows of the port `FUNCTIONS`."""
 GEOM, CONTACT, RAY = 15, 10, 8
 """The rows of a geom's pose and size; of an `mjPreContact`; and of a ray's body, start, direction and
 lane."""
-MOST_PER_PAIR, REMEMBERED_PAIRS = 4 * mujoco.mjMAXCONPAIR, 8191
-_ROUND = (ELLIPSOID, CYLINDER)
+MOST_PER_PAIR = 4 * mujoco.mjMAXCONPAIR
 
 
 def _entries(pose: Pose, size: Array) -> list[Scalar]:
     return [*pose.position, *pose.rotation.ravel(), *size]
 
 
-def collide(geoms: Array, shapes: list[Shape], margin: Scalar, lanes: Scalar) -> Iterator[Touch]:
-    """One touch, inside a loop over the contacts. Its distance is infinite in lanes that have fewer."""
+def collide(
+    geoms: Any, record: Scalar, shapes: list[Shape], margin: Scalar, lanes: Scalar
+) -> Iterator[Touch]:
+    """One touch, inside a loop over the contacts. Its distance is infinite in lanes that have fewer.
+    `record` is the pair's in `MEMORY`, or 0."""
     first, second = (_entries(shape.pose, shape.size) for shape in shapes)
+    Rows(MEMORY, 1, REMEMBERED, np.float64)
     Rows(REQUEST, 1, 2 * GEOM + 2, np.float64)[0] = [*first, *second, margin, lanes]
-    with counting(0, call(FUNCTIONS, COLLIDE, geoms[0] * 2**24 + geoms[1])) as k:
+    with counting(0, call(FUNCTIONS, COLLIDE, (record * 2**16 + geoms[0]) * 2**16 + geoms[1])) as k:
         found = Rows(FOUND, MOST_PER_PAIR, CONTACT, np.float64)[k]
         yield Touch(found[0], lambda: (found[1:4], contact_frame(found[4:7], found[7:])))
 
@@ -83,11 +86,10 @@ class _Context(NamedTuple):
     sizes_vary: bool
     changing: Ints
     scratch: Floats
-    memory: Floats
-    """For `are_apart`: by a hash of the pair, and by lane."""
     # Ports, by record, row and lane:
     request: Floats
     found: Floats
+    memory: Floats
     scene: Floats
     rays: Floats
     terrain: NDArray[np.uint8]
@@ -141,15 +143,16 @@ def _load_terrain(c: _Context, ground: int, x: float, y: float, radius: float, l
 
 
 @step_kernel
-def _collide(c: _Context, geoms: int) -> int:
+def _collide(c: _Context, packed: int) -> int:
     """Returns the most contacts of a lane."""
-    first, second, request, most = geoms >> 24, geoms & (2**24 - 1), c.request[0], 0
-    kinds, memory = (
-        (c.geom_type[first], c.geom_type[second]),
-        c.memory[(first * 181 + second) % REMEMBERED_PAIRS],
+    record, first, second, request, most = (
+        packed >> 32,
+        packed >> 16 & 0xFFFF,
+        packed & 0xFFFF,
+        c.request[0],
+        0,
     )
-    collider = c.colliders[kinds]
-    is_iterative = kinds[0] > HFIELD and (kinds[0] in _ROUND or kinds[1] in _ROUND or kinds[1] == MESH)
+    collider, memory = c.colliders[c.geom_type[first], c.geom_type[second]], c.memory[record]
     for lane in range(request.shape[1]):
         if not request[-1, lane]:
             continue
@@ -160,10 +163,10 @@ def _collide(c: _Context, geoms: int) -> int:
             a, b = c.geom_xpos[first], c.geom_xpos[second]
             x, y, _ = in_frame(c.geom_xmat[first], (b[0] - a[0], b[1] - a[1], b[2] - a[2]))
             _load_terrain(c, first, x, y, c.geom_rbound[second] + margin, lane)
-        if is_iterative and are_apart(c, first, second, margin, memory[lane]):
+        if record and are_apart(c, first, second, margin, memory[:, lane]):
             continue
         count = call_c(np.int32, collider, (c.model, c.data, c.scratch.ctypes.data, first, second, margin))
-        memory[lane, TOUCHED] = count
+        memory[TOUCHED, lane] = count
         for k in range(count):
             if k == most:
                 c.found[k, 0], most = math.inf, most + 1
@@ -229,8 +232,9 @@ def _callback(function: Any, source: mujoco.MjModel, varying: Any, ports: Mappin
             "geom_size" in varying,
             _changing_geoms(source, varying),
             np.zeros(MOST_PER_PAIR * CONTACT),
-            np.zeros((REMEMBERED_PAIRS, lanes, REMEMBERED)),
-            *map(records, (REQUEST, FOUND, SCENE, RAYS), (2 * GEOM + 2, CONTACT, GEOM, RAY)),
+            *map(
+                records, (REQUEST, FOUND, MEMORY, SCENE, RAYS), (2 * GEOM + 2, CONTACT, REMEMBERED, GEOM, RAY)
+            ),
             (ports["model.hfield_data"] if "hfield_data" in varying else np.zeros((0, 1))).view(np.uint8),
             *(
                 getattr(data if hasattr(data, name) else model, name)

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from es_mpi.core import Ints
 from es_mpi.physics.collision.geoms import Geoms
 from es_mpi.physics.collision.pairs import contact_pairs
 from es_mpi.physics.collision.shapes import COLLIDERS
@@ -20,15 +21,24 @@ from es_mpi.simd.indexing import LaneTable, Table
 from es_mpi.simd.program import Scalar
 
 LEAST_FRICTION = 1e-5
-MOST_UNROLLED = 32
-"""Where planes can have at most this many contacts, each gets code of its own, in which constants fold."""
+MOST_ON_THE_GROUND, MOST_BETWEEN_BODIES, MOST_DOFS = 32, 128, 24
+"""A simple robot's contacts each get code of their own, in which constants fold: those with planes if they
+are so few, and then the other pairs if those are. These fill the Hessian in, which needs it to be small."""
 _CONTACTS_WITH_A_PLANE = {CAPSULE: 2, CYLINDER: 4, BOX: 4}
 
 
-def _unrolls(kinds: list[int]) -> bool:
-    """The pairs of planes with geoms of these kinds."""
-    contacts = sum(_CONTACTS_WITH_A_PLANE.get(kind, 1) for kind in kinds)
-    return contacts <= MOST_UNROLLED and all((PLANE, kind) in COLLIDERS for kind in kinds)
+def _unrolled_pairs(types: Ints, dofs: int) -> tuple[int, int]:
+    """How many with a plane, and how many in all."""
+    ground, has_collider = (
+        types[types[:, 0] == PLANE, 1].tolist(),
+        [tuple(each) in COLLIDERS for each in types.tolist()],
+    )
+    if sum(_CONTACTS_WITH_A_PLANE.get(kind, 1) for kind in ground) > MOST_ON_THE_GROUND or not all(
+        has_collider[: len(ground)]
+    ):
+        return 0, 0
+    is_simple = len(types) - len(ground) <= MOST_BETWEEN_BODIES and dofs <= MOST_DOFS and all(has_collider)
+    return len(ground), len(types) if is_simple else len(ground)
 
 
 class Scene:
@@ -45,9 +55,10 @@ class Scene:
         self.types, self.reach = source.geom_type[pairs.geoms], pairs.margin + pairs.gap
         starts = np.flatnonzero(np.diff(np.array(keys[:-2])[:, order], prepend=-1).any(axis=0)).tolist()
         groups = [range(*span) for span in pairwise([*starts, len(order)])]
-        ground = self.types[self.types[:, 0] == PLANE, 1].tolist()
-        self.first_looped = len(ground) if _unrolls(ground) else 0
-        self.unrolled = [group for group in groups if group.start < self.first_looped]
+        self.first_listed, unrolled = _unrolled_pairs(self.types, source.nv)
+        """From this pair on, contacts may be in the list. An unrolled pair's are, where MuJoCo was asked."""
+        self.has_a_list = self.first_listed < len(order)
+        self.unrolled = [group for group in groups if group.start < unrolled]
         self.looped = groups[len(self.unrolled) :]
         if not groups:
             return
@@ -57,11 +68,11 @@ class Scene:
             np.array([compliance(source, row[:2], row[2:]) for row in kinds])[inverse.ravel()]
         )
         friction = np.vstack([model.geom_friction[:, [0, 0, 1, 2, 2]], model.pair_friction])
-        self._friction = LaneTable("scene.friction", friction, stored=bool(self.looped))
+        self._friction = LaneTable("scene.friction", friction, stored=self.has_a_list)
         weight = model.body_invweight0[source.geom_bodyid, :1]
-        self._weight = LaneTable("scene.weight", weight, stored=bool(self.looped))
+        self._weight = LaneTable("scene.weight", weight, stored=self.has_a_list)
         if self.looped:
-            alone = {(geom,) for geom in np.unique(pairs.geoms[self.first_looped :]).tolist()}
+            alone = {(geom,) for geom in np.unique(pairs.geoms[self.first_listed :]).tolist()}
             self.clusters = {
                 cluster: tuple(geom for (geom,) in sorted(alone) if self._cluster[geom] == cluster)
                 for cluster in {self._cluster[geom] for (geom,) in alone}

@@ -1,7 +1,8 @@
 """Shows that two convex geoms are apart, for much less than MuJoCo's collider takes to find no contact.
 
-The direction that separated them last time usually still does. If not, Gilbert, Johnson and Keerthi's method
-looks for another. A "yes" is certain, so what is remembered changes the speed and nothing else.
+Gilbert, Johnson and Keerthi's method finds a direction that separates them. The lanes then see for themselves
+that it still does, until the geoms have moved too far. A "yes" is certain, so what is remembered changes the
+speed and nothing else.
 """
 
 import math
@@ -12,9 +13,12 @@ from es_mpi.core.jit import step_kernel
 from es_mpi.physics.model import BOX, CAPSULE, CYLINDER, ELLIPSOID, MESH
 
 Vector = tuple[float, float, float]
-VERTEX, TOUCHED, REMEMBERED = 3, 5, 6
-"""Of a pair in a lane: the direction in the first's frame, a vertex of each, and whether they touched."""
+WIDTH, VERTEX, TOUCHED, REMEMBERED = 6, 7, 9, 10
+"""The rows that are remembered of a pair in a lane: the direction in each geom's frame, how far the two reach
+along it from their positions, a vertex of each, and whether they touched."""
 MOST_TRIES, SLACK = 16, 1e-5
+WIDE_ENOUGH = 0.6
+"""The search ends once the gap along a direction is this share of what the distance can be."""
 
 
 @step_kernel
@@ -111,18 +115,28 @@ def are_apart(c: Any, first: int, second: int, margin: float, memory: Floats) ->
     if not _dot(toward, toward) > 0.5:
         toward = 0.0, 0.0, 1.0
     p = q = r = toward  # the simplex, of points of the second geom less points of the first
+    widest = margin + SLACK
     for attempt in range(MOST_TRIES):
         length = math.sqrt(_dot(toward, toward))
-        if not length > margin + SLACK:
-            return False
-        unit = _plus((0.0, 0.0, 0.0), toward, 1 / length)
-        ahead = _farthest(c, first, unit, memory, VERTEX)
-        point = _plus(
-            _farthest(c, second, _plus((0.0, 0.0, 0.0), unit, -1.0), memory, VERTEX + 1), ahead, -1.0
+        if not length > widest:
+            break
+        unit, backward = (
+            _plus((0.0, 0.0, 0.0), toward, 1 / length),
+            _plus((0.0, 0.0, 0.0), toward, -1 / length),
         )
-        if _dot(point, unit) > margin + SLACK:
+        point = _plus(
+            _farthest(c, second, backward, memory, VERTEX + 1),
+            _farthest(c, first, unit, memory, VERTEX),
+            -1.0,
+        )
+        gap = _dot(point, unit)
+        if gap > widest:
+            widest, a, b = gap, c.geom_xpos[first], c.geom_xpos[second]
             memory[0], memory[1], memory[2] = in_frame(c.geom_xmat[first], unit)
-            return True
+            memory[3], memory[4], memory[5] = in_frame(c.geom_xmat[second], unit)
+            memory[WIDTH] = _dot((b[0] - a[0], b[1] - a[1], b[2] - a[2]), unit) - gap
+        if widest > max(margin + SLACK, WIDE_ENOUGH * length):
+            break
         if attempt == 0:
             p = q = r = toward = point
             continue
@@ -133,4 +147,4 @@ def are_apart(c: Any, first: int, second: int, margin: float, memory: Floats) ->
             toward, p, q = without_q, point, p
         else:
             toward, p = without_p, point
-    return False
+    return widest > margin + SLACK

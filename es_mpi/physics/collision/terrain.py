@@ -1,11 +1,9 @@
 """Height fields in lanes."""
 
-import math
-
 import numpy as np
 
 from es_mpi.core import Floats
-from es_mpi.physics.collision.bounds import SLACK, Box, geom_box, lowest_point
+from es_mpi.physics.collision.bounds import SLACK, geom_radius, lowest_point
 from es_mpi.physics.collision.scene import Scene
 from es_mpi.physics.model import HFIELD, Model
 from es_mpi.simd.flow import Array
@@ -31,11 +29,6 @@ def _peaks(heights: Floats, side: int) -> Floats:
     return heights
 
 
-def _reach(box: Box) -> float:
-    """From the geom's position."""
-    return math.hypot(*abs(box.centre) + box.half) + box.radius
-
-
 def terrain_near(scene: Scene, pair: Scalar, rows: Array) -> Scalar:
     """Whether a geom reaches below the highest point around it. The first of the pair is a height field."""
     model, source = scene.model, scene.model.source
@@ -45,7 +38,7 @@ def terrain_near(scene: Scene, pair: Scalar, rows: Array) -> Scalar:
     grids, peaks = np.zeros((len(scene.types), 7)), np.zeros(0)
     for each in np.flatnonzero(scene.types[:, 0] == HFIELD):
         ground, geom = scene.pairs.geoms[each]
-        field, radius = source.geom_dataid[ground], _reach(geom_box(model, geom))
+        field, radius = source.geom_dataid[ground], geom_radius(model, geom)
         half = source.hfield_size[field, :2]
         cell = 2 * half / [source.hfield_ncol[field] - 1, source.hfield_nrow[field] - 1]
         side = 2 ** max(0, int(np.ceil(np.log2((radius + scene.reach[each] + SLACK) / cell.min()))))

@@ -1,31 +1,34 @@
-"""The contacts of a simple robot with the ground, each with code and a Jacobian of its own."""
+"""The contacts of a simple robot, each with code and a Jacobian of its own."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from es_mpi.physics.collision.bounds import capsules_near, placed, plane_near
+from es_mpi.physics.collision import native
+from es_mpi.physics.collision.bounds import capsules_near, placed, plane_near, spheres_near
 from es_mpi.physics.collision.geoms import bound_in_carrier
 from es_mpi.physics.collision.scene import Scene
 from es_mpi.physics.collision.shapes import COLLIDERS, Shape, Touch
 from es_mpi.physics.constraints import Constraint, Group, softness
-from es_mpi.physics.contact_list import Contact, unit_wrenches
+from es_mpi.physics.contact_list import Contact, ContactList, unit_wrenches
 from es_mpi.physics.kinematics import Kinematics
 from es_mpi.physics.laws import contact_law
 from es_mpi.physics.model import PLANE
 from es_mpi.physics.spatial import wrench_at
 from es_mpi.simd.flow import Array, any_lane, array, when
+from es_mpi.simd.functions import negation
 from es_mpi.simd.program import Scalar
 
 
 @dataclass(kw_only=True)
-class GroundContact(Constraint):
+class UnrolledContact(Constraint):
     contact: Contact
 
 
 def _constraint(
     scene: Scene, kinematics: Kinematics, pair: int, touch: Touch, present: Scalar, origin: Array
-) -> GroundContact:
+) -> UnrolledContact:
     model, pairs, (point, frame) = scene.model, scene.pairs, touch.locate()
     first, second = bodies = model.geom_bodyid[pairs.geoms[pair]].tolist()
     wrenches = [
@@ -51,7 +54,7 @@ def _constraint(
         velocity[:dimension], present & (violation < 0) if pairs.gap[pair] else present
     )
     law = contact_law(model.source, soft.stiffness, scene.friction(pair)[: dimension - 1])
-    return GroundContact(
+    return UnrolledContact(
         dofs, jacobian, reference, law, tuple(zip(bodies, wrenches, strict=True)), contact=contact
     )
 
@@ -68,23 +71,44 @@ def group_near(scene: Scene, kinematics: Kinematics, group: range) -> tuple[Scal
         )
         for side, body in zip(sides, bodies, strict=True)
     )
-    return (plane_near if scene.types[group.start, 0] == PLANE else capsules_near)(a, b, reach), origin
+    # For a pair or two, testing capsules would cost as much as testing the pairs themselves.
+    test = capsules_near if len(group) > 2 or scene.looped else spheres_near
+    return (plane_near if scene.types[group.start, 0] == PLANE else test)(a, b, reach), origin
 
 
-def ground_contacts(scene: Scene, kinematics: Kinematics, busy: Scalar) -> list[Group]:
-    model, groups = scene.model, []
+def _shapes(scene: Scene, kinematics: Kinematics, pair: int, origin: Array) -> list[Shape]:
+    model = scene.model
+    return [
+        Shape(model.geom_type[geom], model.geom_size[geom], kinematics.geom_pose(geom, origin))
+        for geom in scene.pairs.geoms[pair]
+    ]
+
+
+def _pair_contacts(
+    scene: Scene, kinematics: Kinematics, pair: int, origin: Array, near: Scalar, contacts: ContactList | None
+) -> Iterator[Group]:
+    reach, (first, second) = float(scene.reach[pair]), _shapes(scene, kinematics, pair, origin)
+    for touch in COLLIDERS[first.kind, second.kind](first, second):
+        present = (touch.distance < reach) & near
+        with when(flag := any_lane(present), rare=True):
+            sure = present & negation(touch.is_unsure)
+            constraint = _constraint(scene, kinematics, pair, touch, sure, origin)
+            if contacts and touch.is_unsure is not False:
+                with when(unsure := present & touch.is_unsure, rare=True):
+                    shapes = _shapes(scene, kinematics, pair, contacts.origin)
+                    for found in native.collide(scene.pairs.geoms[pair], 0, shapes, reach, unsure):
+                        contacts.append(pair, found, found.distance <= reach)
+        yield Group(flag, [constraint], present)
+
+
+def unrolled_contacts(
+    scene: Scene, kinematics: Kinematics, busy: Scalar, contacts: ContactList | None
+) -> list[Group]:
+    groups = []
     for pairs in scene.unrolled:
         near, origin = group_near(scene, kinematics, pairs)
         groups.append(group := Group(any_lane(near := near & busy)))
         with when(group.flag, rare=True):
             for pair in pairs:
-                plane, shape = (
-                    Shape(model.geom_type[geom], model.geom_size[geom], kinematics.geom_pose(geom, origin))
-                    for geom in scene.pairs.geoms[pair]
-                )
-                for touch in COLLIDERS[PLANE, shape.kind](plane, shape):
-                    present = (touch.distance < float(scene.reach[pair])) & near
-                    with when(flag := any_lane(present), rare=True):
-                        constraint = _constraint(scene, kinematics, pair, touch, present, origin)
-                    group.members.append(Group(flag, [constraint], present))
+                group.members += _pair_contacts(scene, kinematics, pair, origin, near, contacts)
     return groups
