@@ -81,7 +81,7 @@ def _start_and_kill(folder: Path, chance: random.Random, moment: str) -> bool:
         one = moment == "training" and chance.random() < 0.5
         try:
             if one:
-                chance.choice([process for process in everyone if not process.children()]).kill()
+                chance.choice([process for process in everyone[:-1] if "train" in process.cmdline()]).kill()
                 job.communicate(timeout=60)
         finally:
             for process in everyone:

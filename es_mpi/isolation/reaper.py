@@ -19,7 +19,7 @@ import psutil
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 MARK = "ES_MPI_PARENT"
-GUARD = 'read -r released || exec "$@"'
+GUARD = 'trap "" HUP INT TERM USR1; read -r released || exec "$@"'
 """A shell does the waiting, so a guard costs no interpreter until it is needed."""
 _lifelines: set[int] = set()
 

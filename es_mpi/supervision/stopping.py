@@ -47,6 +47,12 @@ class Deadline:
         self._stop_at = now + self.seconds - min(max(self.seconds / 20, 10.0), 60.0)
         self.had_most_of_the_job = not start or now - start < self.seconds
 
+    def too_short_for(self, what: str) -> str:
+        return (
+            f"{what} does not fit in the job's time limit ({self.seconds:,.0f} s were left). "
+            "Ask for more time, or cut long calls short with problem.timeout and problem.on_error=skip"
+        )
+
     def near(self, save_seconds: float) -> bool:
         return time.time() + 2 * save_seconds >= self._stop_at
 

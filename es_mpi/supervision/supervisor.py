@@ -136,11 +136,17 @@ class Supervisor:
                 stop.vote = stop.vote or message.vote
             else:
                 self.fail(*message)
-        if self.deadline.near(self._recorder.save_seconds if self._recorder else 0.0):
-            stop.vote = stop.vote or Vote.DEADLINE
+        finding = None
+        if not stop.vote and self.deadline.near(self._recorder.save_seconds if self._recorder else 0.0):
+            if self._starting and self.deadline.had_most_of_the_job:  # a requeue would end the same way
+                finding = Finding(
+                    self._world.rank, self.deadline.too_short_for("start-up, with its first call,")
+                )
+            else:
+                stop.vote = Vote.DEADLINE
         if self._recorder:
             self._recorder.save_if_overdue()
-        if not stop.vote and (finding := watchdog.check(elapsed)):
+        if not stop.vote and (finding := finding or watchdog.check(elapsed)):
             if self._world.size > 1:
                 self.fail(*finding)
             self.hang, stop.vote = finding, Vote.HUNG

@@ -35,10 +35,7 @@ def _check_result(result: RunResult, session: Session, supervisor: Supervisor) -
         and result.checkpoint.state.generation == start.checkpoint.state.generation
         and journal.count(journal.read(session.path.parent)) <= journal.count(start.finished)
     ):
-        raise RunError(
-            f"one evaluation does not fit in the job's time limit ({deadline.seconds:,.0f} s were left). "
-            "Ask for more time, or cut long ones short with problem.timeout and problem.on_error=skip"
-        )
+        raise RunError(deadline.too_short_for("one evaluation"))
 
 
 def _supervised_start(

@@ -93,7 +93,7 @@ def test_a_dry_run_needs_no_slurm_and_a_real_one_says_that_it_is_missing():
     [
         (["search.sigam=1"], "did you mean search.sigma"),
         (["--sweep", "search.sigma=1,-1"], "search.sigma=-1: "),
-        ([f"{OBJECTIVES}:vector"], "the trial episode failed.*must return one number"),
+        ([f"{OBJECTIVES}:vector"], "must return one number"),
         (["problem.dim=1e12"], "too large"),
         (["--time", "2h"], "--time must be"),
         (["--", "--partition=nowhere"], "(?s)sbatch refused the job.*invalid partition"),

@@ -53,15 +53,8 @@ def test_a_rank_that_dies_ends_the_job_and_the_run_resumes(fault):
 
 
 def test_one_traceback_is_printed_when_every_rank_raises():
-    result = cli(
-        "train",
-        "sphere",
-        f"problem.function={FIXTURES}/objectives.py:vector",
-        "--out",
-        "out",
-        ranks=3,
-        status=1,
-    )
+    Path("own.py").write_text("def f(x):\n    assert not x.any(), 'only the start works'\n    return 0.5")
+    result = cli("train", "own.py:f", "problem.dim=3", "--out", "out", ranks=3, status=1)
     assert result.stderr.count("Traceback") == 1
 
 

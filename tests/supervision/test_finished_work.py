@@ -130,12 +130,17 @@ def test_kills_and_signals_repeat_at_most_two_slow_calls_a_rank(train, capsys):
     for number in [signal.SIGKILL, signal.SIGTERM] * 5:
         earlier = calls()
         with background([*mpirun(2), *command], env={"COUNTED": "2"}) as job:
-            wait_until(lambda earlier=earlier: len(calls()) > len(earlier), 120)
-            time.sleep(chance.uniform(0.5, 5))
+            wait_until(lambda earlier=earlier: set(calls()) - set(earlier), 120)  # past its checks
+            time.sleep(chance.uniform(0.1, 2.5))
             if number == signal.SIGKILL:
                 kill_tree(job)
             else:
-                psutil.Process(job.pid).children(recursive=True)[-1].send_signal(number)
+                ranks = [
+                    each
+                    for each in psutil.Process(job.pid).children(recursive=True)
+                    if "train" in each.cmdline()
+                ]
+                ranks[-1].send_signal(number)
                 finish(job, 75)
         repeats.append(len(set(calls()[len(earlier) :]) & set(earlier)))
     earlier = calls()

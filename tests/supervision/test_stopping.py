@@ -63,7 +63,7 @@ def test_a_trial_call_that_hangs_is_ended_by_the_watchdog(monkeypatch):
 def test_finished_generations_are_saved_while_a_long_one_goes_on():
     with faulty.start("sleep", ranks=0, on_rank=0):
         faulty.wait_for_fault()
-        # 29 samples and an evaluation, 8 to a generation
+        # 29 samples, 8 to a generation, after the 6 calls at the start
         assert wait_until(lambda: generations("out"), 120) == 3
 
 
