@@ -31,6 +31,10 @@ DERIVED = (
 """The attributes of `Fields`."""
 
 
+def _as_wrench(force: Array) -> Array:
+    return np.concatenate([force, zeros(6 - len(force))])
+
+
 class Fields:
     """A field is computed where it is first read, so make a `Fields` within the branch that reads it."""
 
@@ -122,18 +126,17 @@ class Fields:
 
     def contact_forces(self, pairs: NDArray[Any]) -> Iterator[tuple[Contact, Array]]:
         """In branches and loops: the marked pairs' contacts, with the force and torque in their frames."""
-
-        def whole(force: Array) -> Array:
-            return np.concatenate([force, zeros(6 - len(force))])
-
         for each in self.forward.constraints.for_lanes():
             if isinstance(each, UnrolledContact) and pairs[each.contact.pair]:
-                yield each.contact, whole(each.force(self.qacc))
+                yield each.contact, _as_wrench(each.force(self.qacc))
+        yield from self._listed_forces(pairs)
+
+    def _listed_forces(self, pairs: NDArray[Any]) -> Iterator[tuple[Contact, Array]]:
         if (contacts := self.forward.contacts) and pairs[self.forward.scene.first_listed :].any():
             accelerations = self._contact_accelerations
             for slot in contacts.each(pairs=pairs):
                 force = -slot.law.respond(contacts.residual(slot, accelerations)).gradient
-                yield contacts.contact(slot), whole(force)
+                yield contacts.contact(slot), _as_wrench(force)
 
     @cached_property
     def _contact_accelerations(self) -> Any:
@@ -144,14 +147,14 @@ class Fields:
 
     @cached_property
     def _listed_wrenches(self) -> list[Array]:
-        """Of the contacts that loops found: on each body, about its origin."""
+        """Of the contacts in the list: on each body, about its origin."""
         if not (contacts := self.forward.contacts):
             return [zeros(6) for _ in self.bodies]
         scene, origins = contacts.scene, self.kinematics.origin
         totals, bodies = Rows("bodies.wrench", self.model.nbody, 6), self.model.geom_bodyid[scene.pairs.geoms]
         with counting(0, self.model.nbody) as body:
             totals[body] = zeros(6)
-        for contact, force in self.contact_forces(np.arange(len(bodies)) >= scene.first_listed):
+        for contact, force in self._listed_forces(np.ones(len(bodies), bool)):
             wrench = wrench_at(-contact.point, force @ unit_wrenches(contact.frame, 6))
             for body, sign in zip(Table(bodies)[contact.pair], (-1.0, 1.0), strict=True):
                 totals[body] = totals[body] + wrench * sign
