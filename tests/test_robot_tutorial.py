@@ -33,10 +33,11 @@ def test_the_pages_class_is_an_environment_that_runs_in_lanes():
 def test_the_pages_commands_give_a_walking_quadruped_its_video_and_its_policy():
     shutil.copytree(ROOT / "examples", "examples")
     commands = re.search(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1].splitlines()
-    train, score, *_ = [cli(*shlex.split(line)[1:], timeout=600).stdout for line in commands]
+    check, train, score, *_ = [cli(*shlex.split(line)[1:], timeout=600).stdout for line in commands]
+    assert "simd engine" in check
     assert train.splitlines()[0].endswith("simd engine")
     terms = {name: float(value) for name, value in re.findall(r"reward_(\w+) +(\S+)", score)}
-    assert terms["alive"] > 450
+    assert terms["alive"] > 1.5 * 450
     assert terms["speed"] > -150, "standing still gives about -375"
     assert Path("walk.mp4").stat().st_size > 100_000
     assert np.load("walk.npz")["weights_0"].shape[1] == 12
