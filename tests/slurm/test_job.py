@@ -229,3 +229,13 @@ def test_a_race_on_two_nodes_is_requeued_and_its_winner_has_the_bits_of_an_undis
     assert [reason for _, reason in launches("out/best")] == ["SIGUSR1", "race", "stop.generations"]
     assert generations("out/problem.dim=400") == 75
     assert_same_run("out/best", undisturbed)
+
+
+def test_a_sweep_in_one_job_finishes_the_runs_that_can_and_is_not_requeued_for_one_that_fails(slurm):
+    job = submit(slurm, "plain", "--one-job", "--sweep", "seed=0,1", "--", "--hold")
+    settings = Path("out/seed=0/submitted.toml")
+    settings.write_text(settings.read_text().replace(":bowl", ":gone"))
+    slurm.run("scontrol", "release", job)
+    assert slurm.wait(job) == ("FAILED", 0), output(job)
+    assert "1 finished, 1 failed" in output(job)
+    assert generations("out/seed=1") == 150
