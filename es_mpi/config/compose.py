@@ -44,7 +44,7 @@ def compose_strategy(config: Config, dim: int, node: Node = ALONE, known: Known 
         convexity=optimizer.convexity,
         restarts=search.restarts,
         tolerance=search.tolerance,
-        surrogate=bool(search.surrogate),
+        surrogate=bool(search.surrogate) and not known.noisy,
         revision=revision,
         thrifty=search.directions == "auto",
         known=known._replace(values=config.problem.sense * known.values),

@@ -57,5 +57,6 @@ def with_problem_defaults(given: Settings) -> Settings:
         search["surrogate"] = _surrogate_pays(problem)
     if not stop.keys() & _BUDGETS:
         stop["generations"] = GENERATIONS * (min(_dimension(problem), 1000) if converges or stop else 1)
-        stop["generations"] *= 5 if search.get("surrogate") else 1  # a generation is then a call or two
+        if search.get("surrogate") and search.get("directions", "auto") == "auto":  # many are a call or two
+            stop |= {"generations": 5 * stop["generations"], "steps": 10 * stop["generations"]}
     return given | {"problem": problem, "search": search, "stop": stop, "eval": {"episodes": 1} | evaluation}

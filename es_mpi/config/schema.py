@@ -18,7 +18,7 @@ class StopSettings(Section):
 
     generations: Natural | None = None
     """Ends the run after this many generations. A function always has a cap: with no other budget, 1,000, or
-    1,000 for each parameter under `cma-es` or with a target, and 5,000 with a surrogate."""
+    1,000 for each parameter under `cma-es` or with a target, and with a surrogate 5,000, or 10,000 steps."""
     steps: Count | None = None
     """Ends it after the generation that reaches this many training steps. A sample of a function is one step.
     The default holds only where no other rule is given."""

@@ -79,7 +79,8 @@ class SearchSettings(_Scheduled):
     step promises less than this share of the sum of squares: 1e-10."""
     surrogate: bool | None = None
     """Whether `cma-es` uses [a model of the function](cma-es.md#the-surrogate) to save calls. By default it
-    does for up to 20 parameters, unless some are integers or choices, or the function is vectorized."""
+    does for up to 20 parameters, unless some are integers or choices, or the function is vectorized.
+    It never does where the trial shows noise."""
     revision: Literal[1, 2] | None = None
     """Of the rules by which a function's search is scaled and ended. A log keeps its own, so that it resumes
     as it began: 1 is that of release 0.3."""

@@ -102,6 +102,8 @@ class Known(NamedTuple):
     outputs: Floats = np.empty((0, 0))
     calls: int = 0
     """Those that this run made itself, failed ones too."""
+    noisy: bool = False
+    """Whether the function takes a seed, or gave two values in its trial."""
 
 
 NOTHING_KNOWN = Known()

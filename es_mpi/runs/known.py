@@ -180,7 +180,19 @@ def find_known(config: Config, problem: Problem, start: Floats) -> Known:
             np.vstack([known.outputs, outcome.row]),
         )
         known = Known(layout, params, np.append(known.values, outcome.value), outputs)
-    return known._replace(calls=tried)
+    noisy, is_fit = problem.noisy, layout.residuals and not layout.constrained
+    if (
+        outcome
+        and config.search.surrogate
+        and not (noisy or is_fit)
+        and tried < (config.stop.calls or math.inf) / 2
+    ):
+        again = _try_function(config, problem, points[tried - 1 : tried])[0]  # a model would learn the noise
+        noisy, tried = (
+            bool(again and not again.failed and not math.isclose(again.value, outcome.value, rel_tol=1e-4)),
+            tried + 1,
+        )
+    return known._replace(calls=tried, noisy=noisy)
 
 
 def best_known(known: Known, sense: int) -> int:

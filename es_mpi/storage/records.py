@@ -147,10 +147,13 @@ def read_layout(file: Any) -> Layout:
 
 
 def read_known(file: Any) -> Known:
+    known = Known(read_layout(file), noisy=bool(file.attrs.get("noisy_trial")))
     if "known" not in file:
-        return Known(read_layout(file))
+        return known
     params, values = file["known/params"][()], file["known/reward"][()]
-    return Known(read_layout(file), params, values, file["known"].get("outputs", params[:, :0])[()])
+    return known._replace(
+        params=params, values=values, outputs=file["known"].get("outputs", params[:, :0])[()]
+    )
 
 
 def read_checkpoint(file: Any) -> Checkpoint:

@@ -225,7 +225,7 @@ def _describe_run(session: Session, writer: LogWriter) -> None:
     writer.put({f"constants/{name}": array for name, array in problem.constants.items()})
     known, sense = session.generation.strategy.setup.known, session.generation.goal.sense
     writer.put(known_datasets(known._replace(values=sense * known.values)))
-    writer.label("/", {"outputs": json.dumps(known.layout._asdict())})
+    writer.label("/", {"outputs": json.dumps(known.layout._asdict()), "noisy_trial": known.noisy})
     writer.label("/", {"noise_hash": session.noise_hash, "spaces": problem.spaces})
     writer.label("/", {"survival_bonus": session.generation.goal.survival_bonus})
 

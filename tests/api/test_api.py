@@ -155,7 +155,7 @@ es_mpi.train("sphere", f"shared{seed}", {"seed": seed}, comm=comm)
 
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"nesterov-spokoiny", "gauss-newton"}))
 def test_ask_and_tell_take_the_steps_of_train(method):
-    search = es_mpi.AskTell(np.zeros(4), {"search.method": method, "seed": 3})
+    search = es_mpi.AskTell(np.zeros(4), {"search.method": method, "seed": 3, "search.surrogate": False})
     for _ in range(5):
         points = search.ask()
         search.tell(

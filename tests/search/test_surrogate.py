@@ -52,3 +52,14 @@ def test_a_resume_within_a_population_changes_nothing():
         es_mpi.train(scipy.optimize.rosen, "parts", settings | {"stop.generations": end})
     assert_same_run("whole", "parts")
     whole.replay.verify()
+
+
+def test_a_function_with_noise_gets_none():
+    rng = np.random.default_rng(0)
+    for name, f in {
+        "own": lambda x: x @ x + rng.normal(),
+        "seeded": lambda x, seed: x @ x + seed % 2,
+    }.items():
+        run = es_mpi.train(f, name, {"problem.dim": 3, "problem.minimize": True, "stop.generations": 12})
+        assert set(np.diff(run.history["steps"])) == {8}
+        run.replay.verify()

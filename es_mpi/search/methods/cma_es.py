@@ -29,6 +29,8 @@ SHRINK, MOST_FAILURES = 0.25, 15
 """σ shrinks by this after a population with no finite value. After so many in a row, the run fails."""
 GROW = 2.0
 """σ grows by this after a population whose values are all equal."""
+MOST_MISSES = 3
+"""After so many populations that the surrogate could not rank, it is not used until it ranks one again."""
 _OWN_STEPS = "it takes steps of its own. For an optimizer, set search.method = ars or snes"
 
 
@@ -125,6 +127,7 @@ class CmaEs(Sequential):
         )
         margin = np.where(box.integer, 0.1, np.minimum(0.15 * most, self._first / 5))
         self._box = np.array([box.lower - slack, box.upper + slack, margin])
+        self._last: tuple[tuple[int, int], Floats, Floats, Floats] | None = None
         self._most, self._integer, self._groups = most, box.integer, box.groups
 
     def start(self, params: Floats) -> StrategyState:
@@ -184,11 +187,9 @@ class CmaEs(Sequential):
             shrinks &= self._groups < 0
         return float((normal.sigma / self._first)[shrinks].max(initial=0.0))
 
-    def _directions(self, search: Search, first: int, stop: int) -> Floats:
-        """Those draws of the population in hand. Each fills a generation."""
-        draws = [
-            self.sampler.draw(search.descent.draw + each, self.directions) for each in range(first, stop)
-        ]
+    def _draw(self, first: int, population: int) -> Floats:
+        """The directions of a population, from a draw for each generation that it would fill."""
+        draws = [self.sampler.draw(first + each, self.directions) for each in range(population // self.size)]
         return self.sampler.directions(np.concatenate(draws))
 
     def _fold(self, search: Search, unfolded: Floats) -> Floats:
@@ -196,21 +197,25 @@ class CmaEs(Sequential):
         return np.where(self._groups < 0, points, detours.held) if detours and detours.held.any() else points
 
     def _population(self, search: Search) -> tuple[Floats, Floats]:
-        """Its directions, and its samples before folding."""
-        z = self._directions(search, 0, 1 << search.progress.restarts)
-        unfolded = search.normal.samples(z, self._sides)
-        if search.archive and search.archive.injects:
-            unfolded[-1] = search.archive.injected
-        return z, unfolded
+        """Its directions, and its samples before folding. The last is kept, as each generation asks again."""
+        normal, archive, key = (
+            search.normal,
+            search.archive,
+            (search.descent.draw, len(search.descent.outcomes)),
+        )
+        if self._last is None or self._last[0] != key or self._last[1] is not normal.sigma:
+            z = self._draw(*key)
+            self._last = key, normal.sigma, z, normal.samples(z, self._sides)
+        z, unfolded = self._last[2:]
+        return z, np.concatenate(
+            [unfolded[:-1], archive.injected[None]]
+        ) if archive and archive.injects else unfolded
 
     def _next(self, search: Search) -> tuple[Ints, Floats]:
         """The samples of this generation: their numbers in the population, and their points."""
         told, stop = search.descent.told, min(search.descent.wanted, search.descent.told + self.size)
-        if search.archive:
-            numbers = search.archive.queue[told:stop]
-            return numbers, self._fold(search, self._population(search)[1][numbers])
-        z = self._directions(search, told // self.size, told // self.size + 1)
-        return np.arange(told, stop), self._fold(search, search.normal.samples(z, self._sides))
+        numbers = search.archive.queue[told:stop] if search.archive else np.arange(told, stop)
+        return numbers, self._fold(search, self._population(search)[1][numbers])
 
     def propose(self, state: State) -> Floats:
         return self._next(self._load(state.strategy_state))[1]
@@ -300,7 +305,7 @@ class CmaEs(Sequential):
         """Puts the model's optimum in the next population, and its favourites first in the queue."""
         population, archive.injects = len(archive.queue), False
         archive.queue, search.descent.wanted = np.arange(population), population
-        if model is None or search.progress.failures:
+        if model is None or search.progress.failures or archive.misses >= MOST_MISSES:
             return
         if not search.lagrangian:
             optimum = unfold(np.clip(model.optimum(), self._box[0], self._box[1]), self._box)
@@ -309,7 +314,7 @@ class CmaEs(Sequential):
             moved = (optimum - unfold(model.centre, self._box)) / search.normal.sigma
             if np.isfinite(optimum).all() and dot(z, z) > 1e-30 and dot(moved, moved) > 1e-12:
                 archive.injected, archive.injects = optimum, True
-        if self.setup.thrifty and archive.misses < 3:
+        if self.setup.thrifty:
             merit = search.merit(model.predict(self._fold(search, self._population(search)[1])))
             archive.queue, search.descent.wanted = (-merit).argsort(kind="stable"), 1 + population // 50
 

@@ -29,6 +29,10 @@ FIRST_STEP, LEAST_STEP, MOST_STEP = 1e-3, 1e-8, 0.3
 """Of a difference, as a share of the parameter's size."""
 NEAR_ZERO = 0.03
 """As a share of a parameter's scale."""
+PATIENCE = 60
+"""It has stalled after so many Jacobians for each parameter."""
+WIDEST = 0.7
+"""The most radius, unless the model has just proved linear. Longer steps jump into other valleys."""
 RETRIES = 4
 RADII = (1, 4, 1 / 4, 2, 1 / 2, 16, 1 / 16, 8, 1 / 8, 64, 1 / 64, 1 / 256)
 """Multiples of the trust region's radius, for as many trials as a generation holds."""
@@ -90,6 +94,7 @@ class Fit(Named):
     spacing: float = 1e-7
     """Of the points that do, as a share of the sizes."""
     most_rank: int = 0
+    jacobians: int = 0
     subspaces: int = 0
     quiet: int = 0
     """Subspaces in a row that had nothing to gain."""
@@ -307,7 +312,7 @@ class GaussNewton(Sequential):
             return
         fit.noise = min(_length(fit.residuals - 2 * near + far) / math.sqrt(6), 3 * math.sqrt(fit.cost))
         unchanged = np.count_nonzero((near == fit.residuals) | (near == far))
-        fit.probes = 2 * unchanged > len(near) and fit.spacing < 1e-4
+        fit.probes = 2 * int(unchanged) > len(near) and fit.spacing < 1e-4
         fit.spacing *= 100 if fit.probes else 1
 
     def _after_differences(self, fit: Fit) -> StrategyState:
@@ -329,7 +334,9 @@ class GaussNewton(Sequential):
             fit.retries += 1
             self._plan_differences(fit, again)
             return fit.save()
-        fit.retries, fit.fresh, fit.missing = 0, True, again
+        fit.retries, fit.fresh, fit.missing, fit.jacobians = 0, True, again, fit.jacobians + 1
+        if self._cma and fit.jacobians > PATIENCE * (len(again) + 1):
+            return self._hand_over(fit)
         fit.most_rank = (
             max(fit.most_rank, fit.rank(30)) if self._cma and fit.most_rank < len(again) else fit.most_rank
         )
@@ -356,7 +363,7 @@ class GaussNewton(Sequential):
                 fit.corrections += 1
             else:
                 fit.radius, fit.corrections = radius / (2 if ratio > -10 or residuals[0] == NOTHING else 4), 0
-            return self._go_on(fit)
+            return self._go_on(fit, in_vain=True)
 
         fit.corrections = 0
         if ratio > 0.75:
@@ -365,6 +372,8 @@ class GaussNewton(Sequential):
             )
         elif fit.fresh:
             fit.radius = lengths[best] / (2 if ratio < 0.25 else 1)
+        if abs(ratio - 1) > 0.01:
+            fit.radius = min(fit.radius, WIDEST)
         before = fit.cost
         fit.x, fit.residuals, fit.fresh = fit.planned[best], residuals, False
         if has_differences[best]:
@@ -390,12 +399,16 @@ class GaussNewton(Sequential):
             upper = np.where(far & (x < 0), np.minimum(upper, 0.3 * x), upper)
         return Linear(fit, self._sizes(x)[fit.axes], lower, upper)
 
-    def _go_on(self, fit: Fit) -> StrategyState:
-        """From a Jacobian: tries steps, measures it better, or ends."""
+    def _go_on(self, fit: Fit, in_vain: bool = False) -> StrategyState:
+        """Tries steps, measures the Jacobian better, or ends. `in_vain`: the last trial gained nothing."""
         step, promised = self._linear(fit, careful=False).step(1e6)
         rounding = 2e-16 * _length(_lengths(fit.jacobian) * fit.x[fit.axes])
         settled = 0 <= promised <= max(self._tolerance * fit.cost, rounding * rounding)
-        if not settled and self._plan_trials(fit, self._linear(fit), max(_length(step), 1e-300)):
+        if in_vain and fit.jacobians == 1 and promised < FIRST_STEP * fit.cost:  # a start at the optimum
+            self._plan_differences(fit)
+            return fit.save()
+        drowned = in_vain and 0 <= promised <= self._floor(fit)
+        if not (settled or drowned) and self._plan_trials(fit, self._linear(fit), max(_length(step), 1e-300)):
             return fit.save()
         if fit.fresh and len(fit.axes) < len(self._real):
             return self._next_subspace(fit, quiet=True)
