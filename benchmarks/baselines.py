@@ -85,6 +85,6 @@ class BareSteps(PlainLoop):
         controls, task, full = self.recorded(), self.env.unwrapped, mujoco.mjtState.mjSTATE_FULLPHYSICS
         start = np.empty(mujoco.mj_stateSize(task.model, full))
         mujoco.mj_getState(task.model, task.data, start, full)
-        held, began = np.repeat(controls, task.frame_skip, axis=0), time.perf_counter()
+        held, began = np.repeat(controls, task.frame_skip, axis=0), time.process_time()
         mujoco.rollout.rollout(task.model, task.data, start, held)
-        return len(controls), time.perf_counter() - began
+        return len(controls), time.process_time() - began

@@ -1,7 +1,8 @@
 """Whole training on other people's robots as they are shipped, a row per model, against bare `mj_step`.
 
 ES_MPI_ROBOTS is a folder with the models in `corpus/`, and with `probe.py`, whose task `Probe` takes any of
-them. Parts are pieces of the models' names. `accuracy` gives one step's errors in place of the speed.
+them. Parts are pieces of the models' names. `hold` is Panda with a cube in its fingers, and `accuracy`
+gives one step's errors in place of the speed.
 """
 
 import math
@@ -81,6 +82,10 @@ def measure(*parts: str) -> Iterator[Figure]:
         target = TARGETS.get(file.stem, LEAST)
         ratios += [ratio] if ratio else []
         yield Figure(file.stem, words, f"{target}x", ratio >= target if ratio else None)
+    if "hold" in parts or not parts:
+        panda = {"problem.kwargs.xml_file": str(folder / "playground.franka-emika-panda-single-cube.xml")}
+        ratio, words = speed(f"{robots.__file__}:Hold", panda)
+        yield Figure("Panda holding a cube", words, "6x", ratio >= 6)
     if not parts:
         left_out, mean = len(files) - len(ratios), math.exp(np.log(ratios).mean())
         yield Figure("In lanes", f"{len(ratios)} of {len(files)}", "all but 2", left_out <= MOST_LEFT_OUT)

@@ -67,3 +67,23 @@ class Runner(es_mpi.MujocoTask):
 
     def reward(self, data, action):
         return {"speed": data.sensor("torso_subtreelinvel").data[0], "upright": data.body("torso").xmat[8]}
+
+
+class Hold(es_mpi.MujocoTask):
+    """Playground's Panda starts with its fingers about the cube, closes them, and is to lift it."""
+
+    frame_skip, max_episode_steps = 4, 200
+
+    def initialize(self, model, data, rng):
+        mujoco.mj_resetDataKeyframe(model, data, model.key("pickup").id)
+        data.qvel[:7] = rng.uniform(-0.05, 0.05, 7)
+
+    def control(self, data, action):
+        ctrl = self.model.key("pickup").ctrl.copy()
+        ctrl[1] -= np.clip(data.time - 0.3, 0, 0.3)
+        ctrl[:7] += 0.1 * min(data.time, 1) * action[:7]
+        ctrl[7] = 0
+        return ctrl
+
+    def reward(self, data, action):
+        return data.body("box").xpos[2]
