@@ -110,7 +110,7 @@ class LaneProblem(Problem):
             self.stages.ports["normalizer"][:] = batch.normalizer.reshape(-1, 1)
         in_lanes = ordinary[episodes[:, 1]]
         episode_totals[in_lanes] = self._run(batch.params, starts, episodes[in_lanes], limit, stats)
-        for episode in np.flatnonzero(~in_lanes | (episode_totals[:, totals.RAISES] != 0)):
+        for episode in np.flatnonzero(~in_lanes | (episode_totals[:, totals.FOR_PYTHON] != 0)):
             slot, start, row = episodes[episode]
             observed_stats = stats[row] if row >= 0 else None
             result = self._fall_back(batch, slot, int(distinct[start]), observed_stats, limit)

@@ -136,16 +136,15 @@ class Stages:
         totals[rows.STEPS].add(moving)
 
         failed = (totals[rows.FAILED].get() > 0) | negation(is_finite(totals[rows.RETURN].get()))
-        failed = failed | (self._is_set("unstable") if self.task.model else False)
-        terminated = moving & outcome.terminated
+        unstable = self._is_set("unstable") if self.task.model else False
+        # A NaN in a user's rules may be due to the physics' float32, so Python has the last word on it.
+        for_python = (outcome.raises | (failed & self.task.needs_float64)) & negation(unstable)
         is_cut_off = totals[rows.STEPS].get() >= minimum(totals[rows.LIMIT].get(), outcome.limit)
-        done = busy & (failed | terminated | is_cut_off | outcome.raises)
-        for row, value in {
-            rows.FAILED: failed,
-            rows.TERMINATED: terminated,
-            rows.RAISES: outcome.raises,
-            rows.DONE: done,
-        }.items():
-            totals[row].set(value)
+        failed, terminated = failed | unstable, moving & outcome.terminated
+        done = busy & (failed | terminated | is_cut_off | for_python)
+        totals[rows.FAILED].set(failed)
+        totals[rows.TERMINATED].set(terminated)
+        totals[rows.FOR_PYTHON].set(for_python)
+        totals[rows.DONE].set(done)
         self._port("moving").set(busy)
         return done

@@ -121,7 +121,7 @@ def test_an_episode_in_which_python_would_raise_is_left_to_python(engine):
         ("ReadsContacts", "data.ncon is not traced.*contact sensor"),
         ("ChangesTheModel", "dof_damping.*must stay as it is during an episode"),
         ("CallsMujoco", "mujoco.mj_forward is not traced"),
-        ("Swallows", "np.det is not traced"),
+        ("Swallows", "np.linalg.det is not traced"),
         ("OwnStep", "its own step"),
         (
             "Disguised",
@@ -142,6 +142,16 @@ def test_each_episode_has_its_own_terrain():
     assert problem.engine == "simd", problem.engine_note
     assert assert_as_python(problem, plain).fallback_steps == 0
     assert assert_as_python(*engines("RareTerrain"), seeds=[1000, 1001, 1002]).fallback_steps == 80
+
+
+def test_an_episode_whose_reward_float32_makes_infinite_is_left_to_python():
+    assert assert_as_python(*engines("NeedsDigits"), seeds=[0]).fallback_steps == 80
+
+
+@pytest.mark.slow
+def test_a_table_of_megabytes_stays_in_lanes():
+    problem, plain = engines("LargeTable")
+    assert (problem.engine, assert_as_python(problem, plain).fallback_steps) == ("simd", 0)
 
 
 def test_the_inverse_of_pythons_own_bool_is_pythons_and_is_noted():

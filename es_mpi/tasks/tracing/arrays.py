@@ -144,7 +144,7 @@ class Traced:
             gathers.Places(self.shape, parts).write(self.values, values)
         else:
             if values.ndim and not isinstance(self.values[parts], np.ndarray):
-                raise ValueError("setting an array element with a sequence")
+                values = values.reshape(())
             self.values[parts] = values[()]
         gathers.note_write(self.values)
 
@@ -342,7 +342,7 @@ def stand_in(x: Any) -> Any:
 
 def dispatch(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Any function of numpy's may be used on constants."""
-    name = getattr(function, "__name__", "")
+    name = "linalg." * (getattr(function, "__module__", "") == "numpy.linalg") + function.__name__
     if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
         name, ours = f"{ufunc.__name__}.{name}", FUNCTIONS.get(name)
         leading: tuple[Any, ...] = (ufunc,)

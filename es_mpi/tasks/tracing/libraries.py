@@ -69,8 +69,8 @@ class _Conversion:
         x = lift(*args)
         if issubclass(self._kind, np.generic):
             return lift(x.astype(self.dtype))[()]
-        if x.ndim and (self._kind is not bool or x.size != 1):
-            raise TypeError(f"only an array of no dimension can be made a {self._kind.__name__}")
+        if x.size != 1:
+            raise TypeError(f"an array of {x.size} entries cannot be made a {self._kind.__name__}")
         return whole(x) if self._kind is int else lift(x.astype(self.dtype)).item()
 
     def __or__(self, other: Any) -> Any:

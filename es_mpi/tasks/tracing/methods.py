@@ -22,7 +22,7 @@ from es_mpi.simd.functions import where
 from es_mpi.simd.operations import Op
 from es_mpi.simd.program import Cell, Program, Scalar, Value, is_traced, tracing
 from es_mpi.tasks.task import Unsupported
-from es_mpi.tasks.tracing.arrays import Traced, objects, stand_in
+from es_mpi.tasks.tracing.arrays import Traced, concrete, holds_values, stand_in
 from es_mpi.tasks.tracing.branches import RAISES, CannotTrace, Results, explore, way
 from es_mpi.tasks.tracing.forms import Fixed, Form, Numbers, Variable, form_of, state_port, traced_form
 from es_mpi.tasks.tracing.libraries import Refused, foreign
@@ -49,24 +49,23 @@ def explained(error: BaseException) -> str:
     return f"{where} cannot be traced: {error}"
 
 
-def _same(a: Any, b: Any) -> bool:
+def _same(real: Any, new: Any) -> bool:
     """Of two leaves of one form."""
-    if isinstance(a, Traced) and isinstance(b, Traced) and a.values is b.values and a.values.dtype != object:
-        return True
-    pairs = zip(objects(a).flat, objects(b).flat, strict=True)
-    return all(x is y or not (is_traced(x) or is_traced(y) or (x != y and x == x)) for x, y in pairs)
+    return not holds_values(new) and np.array_equal(real, concrete(new), equal_nan=True)
 
 
 def _was_written(values: Any) -> bool:
     return any(np.may_share_memory(values, each) for each in way().written)
 
 
-def _listing(program: Program, results: Results) -> str:
+def _listing(program: Program, results: Results) -> Any:
     def named(x: Any) -> Any:
-        return [x.number] if type(x) is Value else (x.port, x.row) if type(x) is Cell else x
+        if type(x) is Cell:
+            return x.port, x.row
+        return [x.number] if type(x) is Value else x if type(x) is bytes else repr(x)
 
     nodes = [(node.op, *map(named, node.args)) for node in program.blocks[-1].nodes]
-    return repr((nodes, sorted(repr((key, named(x))) for key, x in results.items())))
+    return nodes, {key: named(x) for key, x in results.items()}
 
 
 class Methods:
@@ -138,10 +137,8 @@ class Methods:
             target, row = key
             if target.endswith(":form") and not self._needs_tag(target.removesuffix(":form")):
                 continue
-            cell = (fields.cells(target) if target in self._memory.arrays else state_port(target, row + 1))[
-                row
-            ]
-            cell.set(where(running, results.pop(key), cell.get()))
+            cells = fields.cells(target) if target in self._memory.arrays else state_port(target, row + 1)
+            cells[row].set(where(running, results.pop(key), cells[row].get()))
         if results[RAISES] is not False:
             raised = port(RAISES, 1)[0]
             raised.set(where(running & results[RAISES], 1.0, raised.get()))

@@ -196,7 +196,7 @@ def test_generated_expressions_give_numpys_values_and_types(seed):
 @pytest.mark.parametrize(
     ("expression", "name"),
     [
-        ("np.linalg.inv(x[:4].reshape(2, 2))", "np.inv is not traced"),
+        ("np.linalg.inv(x[:4].reshape(2, 2))", "np.linalg.inv is not traced"),
         ("np.arcsinh(x)", "np.arcsinh of float64 is not traced"),
         ("np.sum(x, where=b)", "np.sum is not traced with these arguments"),
         ("np.add.at(x, [0], 1)", "np.add.at is not traced"),
