@@ -50,7 +50,9 @@ def test_there_are_thirty_tasks_for_the_lanes():
     assert len(IN_LANES) >= 30
 
 
-@pytest.mark.parametrize("task", IN_LANES)
+@pytest.mark.parametrize(
+    "task", [*IN_LANES[::2], *(pytest.param(x, marks=pytest.mark.slow) for x in IN_LANES[1::2])]
+)
 def test_a_task_stays_in_lanes_and_gives_pythons_episodes(task):
     problem, plain = engines(task)
     assert problem.engine == "simd", problem.engine_note
