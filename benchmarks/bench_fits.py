@@ -199,7 +199,7 @@ def _fmin_con2(f: Callable[..., Any], design: Design, seed: int) -> None:
     options = {"bounds": [design.lower, design.upper], "CMA_stds": np.subtract(design.upper, design.lower)}
     value, constraints = (lambda x: f(x)["value"]), (lambda x: design(x)["constraints"])
     options |= {"seed": 1 + seed, "verbose": -9}
-    cma.fmin_con2(value, design.start(seed), 0.3, constraints, options=options, kwargs_fmin={"restarts": 9})
+    cma.fmin_con2(value, design.start(seed), 0.3, constraints, options=options, restarts=9)
 
 
 def designs(seeds: int = 10) -> Iterator[Figure]:

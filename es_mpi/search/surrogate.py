@@ -67,7 +67,7 @@ class Model(NamedTuple):
         return self.base + product(features, self.coefficients)
 
     def optimum(self) -> Floats:
-        """Of the fitness. Along an axis on which it has none, a few deviations uphill."""
+        """Of the fitness. Along an axis on which it has none, one deviation uphill."""
         n, fitted = len(self.centre), np.zeros((len(self.centre) + 1) * (len(self.centre) + 2) // 2)
         fitted[: len(self.coefficients)] = self.coefficients[:, 0]
         fitted /= abs(fitted[1:]).max()
@@ -75,7 +75,7 @@ class Model(NamedTuple):
         bend[np.tri(n, k=-1, dtype=bool)] = fitted[1 + 2 * n :]
         curvatures, axes = eigen(-bend - bend.T)
         slopes = combination(fitted[1 : 1 + n], axes.T.copy())
-        steps = np.where(curvatures > 1e-9 * abs(slopes), slopes / curvatures, 3 * np.sign(slopes))
+        steps = np.where(curvatures > 1e-9 * abs(slopes), slopes / curvatures, np.sign(slopes))
         return self.centre + combination(combination(steps, axes), self.colour)
 
 
