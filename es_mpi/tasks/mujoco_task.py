@@ -1,7 +1,9 @@
 """Your own robot as a Gymnasium environment: an MJCF file, and a few lines of numpy."""
 
+import contextlib
 import copy
 import inspect
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -97,12 +99,13 @@ class MujocoTask(MujocoEnv, OwnEnvironment):
         self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (size,), np.float32)
 
     def _initialize_simulation(self) -> tuple[Any, Any]:
-        spec = mujoco.MjSpec.from_file(self.fullpath)
+        spec = _read_spec(Path(self.fullpath))
         if _builds_the_spec(self):
             self.build(spec)
         for body in spec.bodies[1:]:
             body.simple = False  # MuJoCo's shortcut for such a body forbids moving its centre of mass
-        model = spec.compile()
+        with warnings.catch_warnings(action="ignore" if mujoco.get_mju_user_warning() else None):
+            model = spec.compile()  # a run has silenced MuJoCo, or every rank would repeat them
         picture = model.vis.global_
         picture.offwidth, picture.offheight = (
             max(picture.offwidth, self.width),
@@ -224,6 +227,15 @@ def _model_path(task: MujocoTask, given: str | Path | None) -> Path:
             source = getattr(inspect.getmodule(kind), "__file__", None)  # a notebook has none
             return (Path(source or "notebook").parent / Path(task.xml_file).expanduser()).resolve()
     raise InputError(f'{type(task).__name__} needs its model: xml_file = "robot.xml"')
+
+
+def _read_spec(path: Path) -> Any:
+    if path.suffix in (".xml", ".urdf"):  # the only endings that from_file knows
+        return mujoco.MjSpec.from_file(str(path))
+    with contextlib.chdir(path.parent):
+        spec = mujoco.MjSpec.from_string(path.read_text(encoding="utf-8-sig"))
+    spec.modelfiledir = f"{path.parent}/"
+    return spec
 
 
 def _builds_the_spec(task: MujocoTask) -> bool:

@@ -124,6 +124,7 @@ def test_the_trial_tells_apart_copies_that_drew_their_own_task(name, different):
     assert len({choose_engine(config, build_problem(config)).trial.trace[:2] for _ in range(2)}) == different
 
 
+@pytest.mark.slow
 def test_a_refusal_is_said_once_and_an_environments_own_error_keeps_its_traceback():
     refused = cli("train", f"{OWN}:FourValues", "--out", "out", ranks=2, status=2).stderr
     assert (refused.count("old Gym API"), refused.count("Traceback")) == (1, 0)

@@ -34,6 +34,7 @@ def test_by_itself_it_is_gymnasiums_task_with_gymnasiums_defaults(name):
         assert mine[1:3] == (pytest.approx(expected[1], rel=1e-5, abs=1e-5), expected[2])
 
 
+@pytest.mark.slow
 def test_a_copy_of_ant_py_is_a_users_task():
     shutil.copy(ant.__file__, "my_ant.py")
     assert problem_for("my_ant.py:Ant", {}).engine == "compiled"

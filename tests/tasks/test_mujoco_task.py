@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -83,3 +84,14 @@ def test_a_film_keeps_real_time_and_shows_a_robot_made_of_collision_shapes():
     env.frame_skip = 5
     env.reset(seed=0)
     assert (env.metadata["render_fps"], env.model.geom_group.max()) == (50, 0)
+
+
+def test_a_model_of_any_ending_finds_its_parts_beside_itself():
+    Path("robot").mkdir()
+    shutil.copy(FIXTURES / "pogo.xml", "robot")
+    Path("robot/rock.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\n")
+    Path("robot/scene.mjcf").write_text(
+        '<mujoco><include file="pogo.xml"/><asset><mesh file="rock.obj"/></asset></mujoco>'
+    )
+    model = robots.Pogo(xml_file="robot/scene.mjcf").model
+    assert (model.nq, model.nmesh) == (8, 1)
