@@ -17,7 +17,8 @@ from tests.fixtures.hard_cases import CASES
 
 INSTANCES = range(1, 6)
 """The method's constants were chosen on 11 to 16."""
-PLAIN = {"search.surrogate": False}
+PLAIN = {"search.surrogate": False, "search.revision": 1}
+"""The update alone, with no detours."""
 
 
 def ours(function: bbob.Counted, case: bbob.Case, **options: int) -> None:

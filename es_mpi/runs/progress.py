@@ -75,19 +75,22 @@ def _note_on_calls(search: SearchSettings, dim: int, ranks: int) -> str | None:
         search.samples_for(dim),
         search.update != "cma-es",
     )
-    useful = min(6 * (dim + 1), 4 * samples if dim > 100 else 256) if is_fit else max(16, 4 * dim)
+    useful = min(6 * (dim + 1), 4 * samples if dim > 100 else 256) if is_fit else max(16, 2 * dim)
     directions = max(min(ranks, useful) // sides, UPDATES[search.update].auto_directions(dim, sides))
-    rest = "Spend the other ranks on more seeds, with --sweep, or on the simulator itself"
+    rest = (
+        "A larger generation gains little, and loses where calls differ in length. Spend the other ranks on "
+        "more seeds, with --sweep, or on the simulator itself"
+    )
     if search.directions == "auto" and (is_fit or search.surrogate) and ranks >= samples:
-        note = f"{search.method} saves calls, and often makes one at a time. On {ranks:,} ranks,"
+        note = f"{search.method} saves calls, and often makes one at a time. On {ranks:,} ranks, "
+        note += f"search.directions={directions} would reach the answer sooner"
     elif ranks <= samples:
         return None
-    elif directions * sides > samples:
-        note = f"a generation has {samples:,} samples, so it fills only {samples:,} of the {ranks:,} ranks."
     else:
-        return f"a generation fills {samples:,} of the {ranks:,} ranks. More would gain little. {rest}"
-    note += f" search.directions={directions} would reach the answer sooner"
-    return note + (f". More would gain little. {rest}" if ranks > 2 * useful else "")
+        note = f"a generation has {samples:,} samples, so it fills only {samples:,} of the {ranks:,} ranks"
+        if directions * sides > samples:
+            note += f". With search.directions={directions} it would need fewer generations"
+    return f"{note}. {rest}" if ranks > useful else note
 
 
 def idle_note(config: Config, dim: int, ranks: int, engine: str = "") -> str | None:

@@ -122,7 +122,7 @@ def test_the_remedy_for_idle_ranks_fills_them(settings, ranks):
 
 def test_the_advice_on_ranks_stops_where_a_larger_population_would_gain_little():
     assert "search.directions=8 " in idle_note(configured({}), 10, 16)
-    assert "search.directions=20 " in idle_note(configured({}), 10, 200)
+    assert "search.directions=10 " in idle_note(configured({}), 10, 200)
     assert "search.directions" not in idle_note(configured({"search.directions": 20}), 10, 200)
     assert idle_note(configured({}), 10, 2) is None
 

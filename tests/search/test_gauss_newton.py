@@ -169,3 +169,22 @@ def test_a_fit_is_the_same_on_any_ranks_and_across_resumes(more):
     squares = np.square(read("parts", "samples/outputs")[..., :9]).sum(axis=2)
     np.testing.assert_allclose(squares, read("parts", "samples/reward").reshape(squares.shape))
     np.testing.assert_array_equal(run.samples["sum"], run.samples["x0"] + run.samples["x1"])
+
+
+def test_the_residuals_of_an_unfinished_generation_are_kept_in_the_journal():
+    calls, crash_at = [], [10]
+
+    def f(x):
+        calls.append(x.tolist())
+        if len(calls) in crash_at:
+            raise OSError("the licence server is down")
+        return {"residuals": misfit(x), "first": x[0]}
+
+    settings = {"problem.start": START, "search.directions": 8}
+    with pytest.raises(OSError, match="licence"):
+        es_mpi.train(f, "parts", settings)
+    finished, crash_at[0] = calls[7:9], None
+    es_mpi.train(f, "parts", settings).replay.verify()
+    assert sum(calls.count(x) for x in finished) <= 3  # a resume repeats one, to see that nothing has changed
+    es_mpi.train(f, "whole", settings)
+    assert_same_run("whole", "parts")
