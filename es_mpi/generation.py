@@ -76,6 +76,7 @@ class Generation:
             layout=results.layout,
             outputs=results.outputs[: len(population)],
             seed_index=population.sample_seed_index,
+            as_factors=self.problem.takes_factors,
         )
 
     def tell(self, checkpoint: Checkpoint, samples: Samples, population: Slots) -> Checkpoint:

@@ -29,7 +29,8 @@ class Replay:
 
     @cached_property
     def strategy(self) -> Strategy:
-        strategy = compose_strategy(self._config, len(self._last.params), known=self._log.known)
+        dim, spaces = len(self._last.params), self._log.attributes["spaces"]
+        strategy = compose_strategy(self._config, dim, known=self._log.known, spaces=spaces)
         check_noise(self._log, strategy.sampler.fingerprint())
         return strategy
 

@@ -4,16 +4,28 @@ from es_mpi.config.coordinates import coordinates
 from es_mpi.config.schema import Config
 from es_mpi.core import InputError
 from es_mpi.core.outputs import NOTHING_KNOWN, Known
+from es_mpi.policies.policy import Architecture
+from es_mpi.policies.spaces import from_json
 from es_mpi.search.coordinates import InCoordinates
 from es_mpi.search.estimators import ESTIMATORS
+from es_mpi.search.low_rank import Factoring
 from es_mpi.search.methods import UPDATES
 from es_mpi.search.node import ALONE, Node
 from es_mpi.search.samplers import SAMPLERS
 from es_mpi.search.strategy import Setup, Strategy
 
 
-def compose_strategy(config: Config, dim: int, node: Node = ALONE, known: Known = NOTHING_KNOWN) -> Strategy:
-    """Raises `InputError`, on every rank alike, where settings do not suit each other or the dimension."""
+def factoring_of(config: Config, spaces: str) -> Factoring | None:
+    if not config.search.rank:
+        return None
+    return Architecture(*from_json(spaces), **config.policy.model_dump(), rank=config.search.rank).factoring
+
+
+def compose_strategy(
+    config: Config, dim: int, node: Node = ALONE, known: Known = NOTHING_KNOWN, spaces: str = ""
+) -> Strategy:
+    """Raises `InputError`, on every rank alike, where settings do not suit each other or the dimension.
+    `spaces` are an environment's, as JSON."""
     search, optimizer, box = config.search, config.optimizer, coordinates(config.problem, dim)
     directions, revision = search.directions_for(dim), search.revision or 1
     if box and revision == 1:
@@ -48,6 +60,7 @@ def compose_strategy(config: Config, dim: int, node: Node = ALONE, known: Known 
         revision=revision,
         thrifty=search.directions == "auto",
         known=known._replace(values=config.problem.sense * known.values),
+        factoring=factoring_of(config, spaces),
     )
     strategy = UPDATES[search.update](setup)
     return InCoordinates(strategy, box) if box and not strategy.handles_coordinates else strategy

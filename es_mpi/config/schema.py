@@ -10,6 +10,7 @@ from es_mpi.config.fields import Count, Name, Natural, Positive, Section, Settin
 from es_mpi.config.policy import MirrorSettings, PolicySettings
 from es_mpi.config.problem import ProblemSettings
 from es_mpi.config.search import OptimizerSettings, SearchSettings, check_update, with_method_defaults
+from es_mpi.policies.policy import LAYERED_KINDS
 
 
 class StopSettings(Section):
@@ -66,6 +67,13 @@ class Config(Section):
             raise ValueError("stop.reward is compared with evaluations, and eval.every = 0 turns them off")
         if self.problem.env is None and self.policy != PolicySettings():
             raise ValueError(f"policy settings do not apply to the function {self.problem.name}")
+        if self.search.rank and not (self.problem.env and self.policy.kind in LAYERED_KINDS):
+            what = f"policy.kind = {self.policy.kind}" if self.problem.env else "a function or a command"
+            raise ValueError(f"search.rank is for linear, mlp and recurrent policies, not for {what}")
+        if self.search.rank and self.policy.mirror:
+            raise ValueError(
+                "search.rank cannot perturb weights that policy.mirror ties: set policy.mirror = false"
+            )
         if self.problem.env and self.stop.calls:
             raise ValueError("stop.calls is for functions and commands: an environment has stop.steps")
         if self.warm_start and isinstance(self.problem.start, str):

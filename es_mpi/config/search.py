@@ -62,6 +62,9 @@ class SearchSettings(_Scheduled):
     """η: how fast `cem`, `pgpe` and `snes` adapt σ. Each has a default of its own."""
     sampler: Annotated[str, one_of(SAMPLERS)]
     """How directions are drawn: independently, at right angles to each other, or along the axes."""
+    rank: Annotated[Count, Field(le=64)] | None = None
+    """r: perturb each of a policy's matrices by [a product of this rank](methods.md#low-rank), which makes
+    large networks fast in lanes. By default, every weight has noise of its own."""
     estimator: Annotated[str, one_of(ESTIMATORS)]
     """Where each direction is sampled: on both sides, on one, or on one and at the centre."""
     shaping: Annotated[str, one_of(SHAPINGS)]
@@ -102,6 +105,8 @@ class SearchSettings(_Scheduled):
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._check_schedule("search", "final_sigma", self.final_sigma)
+        if self.rank and self.sampler != "gaussian":
+            raise ValueError(f"search.rank needs search.sampler = gaussian, not {self.sampler}")
         return self
 
 

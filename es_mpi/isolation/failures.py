@@ -15,22 +15,27 @@ from es_mpi.core import EPISODE, Floats, InputError, RunError
 from es_mpi.isolation.kept import CALL, ERROR, KeptCalls
 from es_mpi.isolation.worker import CallError
 from es_mpi.problems.batches import NO_STATS, Batch, Slots
+from es_mpi.search.low_rank import Centre, Factoring
 
 ADVICE = "To count such a call as failed and go on, resume with problem.on_error=skip"
 
 
 def read_call(folder: Path) -> Batch:
     """The batch that a failure's folder holds."""
+    centre = None
     try:
         with np.load(folder / CALL, allow_pickle=False) as saved:
             params, seeds, normalizer = (saved[name] for name in ("params", "seeds", "normalizer"))
             cap, evaluation = int(saved["cap"]) or None, bool(saved["evaluation"])
+            if "centre" in saved:
+                matrices = tuple(map(tuple, saved["matrices"].tolist()))
+                centre = Centre(saved["centre"], Factoring(matrices, bool(saved["bias"]), int(saved["rank"])))
     except Exception:
         raise InputError(
             f"{folder} holds no {CALL} that can be read. Name one such as DIR/failures/1"
         ) from None
-    no_rows = np.full(len(seeds), -1)
-    return Batch(params, seeds, normalizer, cap, evaluation, no_rows, NO_STATS, np.zeros(len(seeds), EPISODE))
+    no_rows, episodes = np.full(len(seeds), -1), np.zeros(len(seeds), EPISODE)
+    return Batch(params, seeds, normalizer, cap, evaluation, no_rows, NO_STATS, episodes, centre=centre)
 
 
 class Failures:
@@ -85,7 +90,7 @@ class Failures:
 
     def where(self, batch: Batch) -> str:
         others = f"one of {len(batch.seeds):,} points, the first " if len(batch.seeds) > 1 else ""
-        return f"at {others}{self._show(batch.params[0])}, with seed {batch.seeds[0, 0]}"
+        return f"at {others}{self._show(batch.point(0))}, with seed {batch.seeds[0, 0]}"
 
     def _keep(self, error: BaseException, batch: Batch, ends_the_run: bool) -> Path | None:
         if not (folder := self.kept and self.kept.new_failure(ends_the_run)):
@@ -96,6 +101,8 @@ class Failures:
                 shutil.move(error.folder, folder / "files")
             (folder / ERROR).write_text(f"{text.rstrip()}\n{self.where(batch)}\n", "utf-8", "replace")
             inputs = {name: getattr(batch, name) for name in ("params", "seeds", "normalizer", "evaluation")}
+            if batch.centre:
+                inputs |= {"centre": batch.centre.params, **batch.centre.factoring._asdict()}
             np.savez(folder / CALL, cap=batch.cap or 0, **inputs)
             return folder
         return None

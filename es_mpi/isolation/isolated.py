@@ -17,6 +17,7 @@ from es_mpi.problems.problem import Problem, Trial
 
 FACTS = (
     "noisy",
+    "takes_factors",
     "reference_cost",
     "engine",
     "engine_note",
@@ -36,7 +37,7 @@ def _facts(problem: Problem) -> dict[str, Any]:
 
 def _evaluate(batch: Batch, problem: Problem) -> Batch:
     problem.evaluate(batch)
-    return replace(batch, params=NO_STATS)
+    return replace(batch, params=NO_STATS, centre=None)
 
 
 def _build(build: Callable[[], Problem], sources: IO[bytes]) -> Problem:

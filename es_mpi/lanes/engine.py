@@ -11,6 +11,8 @@ from es_mpi.lanes import driver, totals
 from es_mpi.lanes.comparison import compare
 from es_mpi.lanes.stages import Stages
 from es_mpi.policies import traced
+from es_mpi.policies.policy import LAYERED_KINDS
+from es_mpi.policies.shared_layers import centre_order
 from es_mpi.problems.batches import NO_STATS, Batch
 from es_mpi.problems.problem import BATCH_FLOATS, Problem
 from es_mpi.simd.kernel import native_vector
@@ -38,10 +40,10 @@ def at_a_time(precision: str) -> int:
 
 
 def _policy_obstacles(problem: GymnasiumProblem) -> Iterator[str]:
-    if (kind := problem.architecture.kind) not in traced.KINDS:
+    if (kind := problem.architecture.kind) not in LAYERED_KINDS:
         yield f"a {kind} policy does not run in lanes"
-    if problem.dim > MOST_PARAMETERS:
-        yield f"the policy has more than {MOST_PARAMETERS:,} parameters"
+    if problem.dim > MOST_PARAMETERS and not problem.architecture.factoring:
+        yield f"the policy has more than {MOST_PARAMETERS:,} parameters, and no search.rank"
     if not problem.horizon or problem.horizon > totals.MOST_STEPS:
         yield f"episodes have no limit of at most {totals.MOST_STEPS:,} steps: set problem.horizon"
 
@@ -59,6 +61,9 @@ class LaneProblem(Problem):
         self.reference_cost = 60 if task.model else 10
         self.horizon, self.trial = reference.horizon, reference.trial
         self._limit = reference.step_limit or 0
+        self._factoring = factoring = architecture.factoring
+        self.takes_factors = factoring is not None
+        self._centre_order = centre_order(factoring) if factoring else None
         obstacles = [*_policy_obstacles(reference), *task.obstacles()]
         self.stages = stages = Stages(task, architecture, native_vector(precision), obstacles)
         compare(stages)
@@ -88,7 +93,9 @@ class LaneProblem(Problem):
         return self._reference.initial_params(seed)
 
     def batch_size(self, slots: int, ranks: int, evaluation: bool) -> int:
-        return batch_size(slots, ranks, self.dim)
+        return batch_size(
+            slots, ranks, self._factoring.size if self._factoring and not evaluation else self.dim
+        )
 
     def evaluate(self, batch: Batch) -> None:
         (slots, repeats), limit = batch.seeds.shape, min(self._limit, batch.cap or self._limit)
@@ -109,7 +116,7 @@ class LaneProblem(Problem):
         if self.normalized:
             self.stages.ports["normalizer"][:] = batch.normalizer.reshape(-1, 1)
         in_lanes = ordinary[episodes[:, 1]]
-        episode_totals[in_lanes] = self._run(batch.params, starts, episodes[in_lanes], limit, stats)
+        episode_totals[in_lanes] = self._run(batch, starts, episodes[in_lanes], limit, stats)
         for episode in np.flatnonzero(~in_lanes | (episode_totals[:, totals.FOR_PYTHON] != 0)):
             slot, start, row = episodes[episode]
             observed_stats = stats[row] if row >= 0 else None
@@ -138,20 +145,38 @@ class LaneProblem(Problem):
         if stats is not None:
             stats[:] = 0.0
         try:
-            episode = reference.rollout(batch.params[slot].copy(), batch.normalizer, seed, stats, limit)
+            episode = reference.rollout(batch.point(slot), batch.normalizer, seed, stats, limit)
         finally:
             reference.metrics = None
         batch.fallback_steps += episode.steps
         return episode
 
-    def _run(self, params: Floats, starts: Floats, episodes: Ints, limit: int, stats: Floats) -> Floats:
+    def _groups(self, batch: Batch) -> Iterator[tuple[int, Floats | None, Floats]]:
+        """Slots that can run side by side: where they end, the weights that they share, and the lanes' own
+        for the whole batch. With `search.rank`, whole points run only beside their equals."""
+        params = batch.params
+        if not self._factoring:
+            yield len(params), None, np.ascontiguousarray(self.stages.architecture.network.weights(params))
+        elif batch.centre:
+            yield len(params), batch.centre.params, params
+        else:
+            no_factors = np.zeros((len(params), self._factoring.size))
+            for end, point in enumerate(params, start=1):
+                if end == len(params) or not np.array_equal(point, params[end]):
+                    yield end, point, no_factors
+
+    def _run(self, batch: Batch, starts: Floats, episodes: Ints, limit: int, stats: Floats) -> Floats:
         """Each episode's totals."""
-        episode_totals = np.zeros((len(episodes), len(self.lanes.totals)))
-        weights = np.ascontiguousarray(self.stages.architecture.network.weights(params))
-        queue = driver.Queue(weights, starts, episodes, limit, episode_totals, stats)
-        status = driver.STARTING if len(episodes) else driver.FINISHED
-        while status != driver.FINISHED:
-            status = self.drive(self.lanes, queue, status, STRETCH)
+        episode_totals, first = np.zeros((len(episodes), len(self.lanes.totals))), 0
+        for end, centre, weights in self._groups(batch):
+            if centre is not None:
+                with np.errstate(over="ignore"):  # such episodes fail
+                    self.stages.ports["centre"].reshape(-1)[: self.dim] = centre[self._centre_order]
+            part = slice(first, first := int(np.searchsorted(episodes[:, 0], end)))
+            queue = driver.Queue(weights, starts, episodes[part], limit, episode_totals[part], stats)
+            status = driver.STARTING if len(queue.episodes) else driver.FINISHED
+            while status != driver.FINISHED:
+                status = self.drive(self.lanes, queue, status, STRETCH)
         return episode_totals
 
     def close(self) -> None:

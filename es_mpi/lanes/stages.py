@@ -79,6 +79,7 @@ class Stages:
             network.inputs,
             network.normalized,
             network.network.layout.tolist(),
+            network.factoring,
         )
         key = source_digest(Path(__file__).parent, Path(traced.__file__).parent)
         return Kernel(

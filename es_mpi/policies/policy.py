@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from es_mpi.policies.mirror import symmetric
 from es_mpi.policies.network import Blueprint, Network
 from es_mpi.policies.recurrent import recurrent
 from es_mpi.policies.spaces import Space, input_shape
+from es_mpi.search.low_rank import Factoring
 
 REFERENCE = "reference_frames"
 """The constant that holds the observations for virtual batch normalization."""
@@ -37,6 +39,8 @@ KINDS = {
     "recurrent": Kind(recurrent, (16,), activation="tanh"),
     "conv": Kind(conv, (256,), by_reference=True),
 }
+LAYERED_KINDS = ("linear", "mlp", "recurrent")
+"""Their parameters are a matrix and a bias for each layer."""
 OwnNetwork = Callable[[Blueprint, Constants], tuple[Network, Constants]]
 """Builds the user's network and its constants, given those of the log if there is one."""
 
@@ -69,6 +73,7 @@ class Architecture:
         mirror: Mapping[str, Any] | None = None,
         constants: Constants | None = None,
         own: OwnNetwork | None = None,
+        rank: int | None = None,
     ) -> None:
         self.kind, self.is_own, self.activation = kind, own is not None, activation or "tanh"
         self.observations = observations
@@ -90,6 +95,13 @@ class Architecture:
             network = KINDS[kind].build(blueprint)
             network = symmetric(network, mirror, self.inputs) if mirror else network
             self.network = _ignoring(network, self.inputs - inputs) if inputs else network
+        self.factoring = Factoring(self.matrices(), bias, rank) if rank else None
+
+    def matrices(self) -> tuple[tuple[int, int], ...]:
+        """The inputs and outputs of each layer of a layered kind. A recurrent state counts as inputs."""
+        widths = self.network.layout[1:].tolist()
+        hidden = len(widths) - 2 if self.kind == "recurrent" else 0
+        return tuple((below + own * (k < hidden), own) for k, (below, own) in enumerate(pairwise(widths)))
 
 
 class Policy:

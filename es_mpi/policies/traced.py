@@ -4,19 +4,19 @@ Ports: `weights` (in `weight_order`), `normalizer`, `units` and `memory`.
 """
 
 from collections.abc import Callable
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 
 from es_mpi.core import Floats, Ints
 from es_mpi.policies.actions import CHOICES, HIGH, LOW, OFFSET, ROUNDING, SCALE, SINGLE, WHOLE
 from es_mpi.policies.policy import Architecture
+from es_mpi.policies.shared_layers import SharedLayers, factor_order
 from es_mpi.simd.flow import Array, array, port, repeat
 from es_mpi.simd.functions import all_of, clip, is_finite, maximum, rint, single, tanh, where
 from es_mpi.simd.indexing import Cursor
 from es_mpi.simd.program import Scalar
 
-KINDS = ("linear", "mlp", "recurrent")
 TOGETHER = 8
 """Sums that are built side by side, which hides the time that an addition takes."""
 _ACTIVATIONS: dict[str, Callable[[Scalar], Scalar]] = {
@@ -27,14 +27,15 @@ _ACTIVATIONS: dict[str, Callable[[Scalar], Scalar]] = {
 
 
 def _layers(architecture: Architecture) -> list[tuple[int, int]]:
-    """The inputs and outputs of each. A recurrent layer's own state, and the bias's 1, count as inputs."""
-    bias, *widths = architecture.network.layout.tolist()
-    hidden = len(widths) - 2 if architecture.kind == "recurrent" else 0
-    return [(below + own * (k < hidden) + bias, own) for k, (below, own) in enumerate(pairwise(widths))]
+    """The inputs and outputs of each. The bias's 1 counts as an input."""
+    bias = int(architecture.network.layout[0])
+    return [(inputs + bias, outputs) for inputs, outputs in architecture.matrices()]
 
 
 def weight_order(architecture: Architecture) -> Ints:
-    """The weights' indices, in the order that they are read."""
+    """The indices of a lane's own weights or factors, in the order that they are read."""
+    if architecture.factoring:
+        return factor_order(architecture.factoring)
     order, first = [], 0
     for inputs, outputs in _layers(architecture):
         indices = first + np.arange(inputs * outputs).reshape(inputs, outputs)
@@ -44,7 +45,7 @@ def weight_order(architecture: Architecture) -> Ints:
 
 
 def _layer(
-    inputs: list[Scalar], width: int, weights: Cursor, row: int, finish: Callable[[Scalar], Scalar]
+    weights: Cursor, inputs: list[Scalar], width: int, row: int, finish: Callable[[Scalar], Scalar]
 ) -> Array:
     """It may keep its outputs in the port `units`, from that row on."""
 
@@ -82,7 +83,12 @@ def _action(table: Floats, outputs: Array) -> Array:
 def traced_action(architecture: Architecture, observation: Array, acting: Scalar) -> tuple[Array, Scalar]:
     """With whether the network's outputs were finite. A lane that is not `acting` clears its memory."""
     bias, inputs = architecture.network.layout[:2]
-    values, weights, row = observation[:inputs], Cursor("weights", 0, len(weight_order(architecture))), 0
+    values, row, factoring = observation[:inputs], 0, architecture.factoring
+    layer = (
+        SharedLayers(factoring)
+        if factoring
+        else partial(_layer, Cursor("weights", 0, len(weight_order(architecture))))
+    )
     if architecture.normalized:
         mean, scale = port("normalizer", 2, architecture.normalized).get()[:, :inputs]
         values = (values - mean) * scale
@@ -90,9 +96,9 @@ def traced_action(architecture: Architecture, observation: Array, acting: Scalar
     for _, width in hidden:
         memory = port("memory", row + width).cells[row:] if architecture.kind == "recurrent" else []
         read = [*values, *(cell.get() for cell in memory), *[1.0] * bias]
-        values = _layer(read, width, weights, row, _ACTIVATIONS[architecture.activation])
+        values = layer(read, width, row, _ACTIVATIONS[architecture.activation])
         for cell, value in zip(memory, values, strict=False):
             cell.set(where(acting, value, 0.0))
         row += width
-    values = _layer([*values, *[1.0] * bias], outputs, weights, row, lambda x: x)
+    values = layer([*values, *[1.0] * bias], outputs, row, lambda x: x)
     return _action(architecture.actions.table, values), all_of(map(is_finite, values))

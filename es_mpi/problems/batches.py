@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from es_mpi.core import EPISODE, NO_OUTPUTS, UNPERTURBED, Episodes, Floats, Ints
 from es_mpi.core.metrics import Part
 from es_mpi.core.outputs import Layout
+from es_mpi.search.low_rank import Centre, Factored
 from es_mpi.search.population import Points
 
 NO_STATS = np.empty((0, 1))
@@ -48,6 +49,12 @@ class Batch:
     """The run's, when this generation began: for a task's curriculum. Infinite unless these are samples."""
     fallback_steps: int = 0
     """Of the steps in `episodes`, those that a fast engine left to the real environment."""
+    centre: Centre | None = None
+    """If given, the rows of `params` are the factors of what each slot adds to it."""
+
+    def point(self, slot: int) -> Floats:
+        """The parameters of one of the k, as a new array."""
+        return self.centre.points(self.params[slot][None])[0] if self.centre else self.params[slot].copy()
 
     def report_metrics(self, columns: Mapping[str, Any]) -> None:
         """By name, a value for each of the k slots."""
@@ -102,6 +109,8 @@ class Slots:
     """Of each slot's point, where a run keeps a memo."""
     spared: set[int] = field(default_factory=set)
     """The slots that the memo fills, with no call."""
+    as_factors: bool = False
+    """Whether batches hold the points' factors, where they have any."""
 
     @property
     def calls(self) -> int:
@@ -131,8 +140,11 @@ class Slots:
         return len(self.seeds)
 
     def batch(self, start: int, stop: int) -> Batch:
+        centre, rows = None, self.points
+        if self.as_factors and isinstance(rows, Factored):
+            centre, rows = rows.centre, rows.factors
         return Batch(
-            self.points(start, stop),
+            rows(start, stop),
             self.seeds[start:stop],
             self.normalizer,
             self.cap,
@@ -146,4 +158,5 @@ class Slots:
             training_steps=self.training_steps,
             layout=self.layout,
             outputs=self.outputs[start:stop],
+            centre=centre,
         )

@@ -40,6 +40,8 @@ class Problem(ABC):
     trial = Trial()
     noisy = True
     """Whether the result is known to depend on the seed. If not, repeated calls find out."""
+    takes_factors = False
+    """Whether samples of low rank should come as their factors: see `Batch.centre`."""
     reference_cost: float = 1
     """How many of this problem's steps cost as much as one of its reference's. No clock decides it."""
 
@@ -80,7 +82,7 @@ class Problem(ABC):
     def evaluate(self, batch: Batch) -> None:
         """Fill the batch's `episodes`, and its rows of `observation_stats`."""
         normalizer, cap, rows = batch.normalizer, batch.cap, batch.stats_row.tolist()
-        if batch.seeds.shape[1] == 1:  # the usual case, kept free of arrays as it is paid for every episode
+        if batch.seeds.shape[1] == 1 and not batch.centre:  # the usual case, kept free of arrays for speed
             for slot, (seed,) in enumerate(batch.seeds.tolist()):
                 stats = None if rows[slot] < 0 else batch.observation_stats[rows[slot]]
                 episode = batch.episodes[slot] = self.rollout(
@@ -92,9 +94,7 @@ class Problem(ABC):
         outcomes = np.zeros(batch.seeds.shape, EPISODE)
         for (slot, repeat), seed in np.ndenumerate(batch.seeds):
             stats = None if rows[slot] < 0 else batch.observation_stats[rows[slot]]
-            outcomes[slot, repeat] = self.rollout(
-                batch.params[slot].copy(), normalizer, int(seed), stats, cap
-            )
+            outcomes[slot, repeat] = self.rollout(batch.point(slot), normalizer, int(seed), stats, cap)
         batch.report(outcomes["reward"], outcomes["steps"], outcomes["failed"])
 
     def evaluate_alone(self, slots: Slots) -> Episodes:

@@ -39,7 +39,14 @@ def build_architecture(
 ) -> Architecture:
     """A policy of the user's own is imported here, which runs its code."""
     network = partial(_own_network, config) if config.policy.is_own else None
-    return Architecture(observations, actions, **config.policy.model_dump(), constants=constants, own=network)
+    return Architecture(
+        observations,
+        actions,
+        **config.policy.model_dump(),
+        constants=constants,
+        own=network,
+        rank=config.search.rank,
+    )
 
 
 def _find_code(config: Config) -> None:

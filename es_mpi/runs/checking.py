@@ -7,12 +7,15 @@ from functools import partial
 
 import numpy as np
 
+from es_mpi.config.compose import factoring_of
 from es_mpi.config.schema import Config
 from es_mpi.core import InputError, seeds
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
 from es_mpi.problems.problem import Problem
 from es_mpi.runs import build
+from es_mpi.search.low_rank import LowRank
+from es_mpi.search.node import ALONE
 
 SECONDS = 1.0
 LANE_SAMPLES = 64
@@ -52,10 +55,16 @@ def _speed(config: Config, problem: Problem) -> Iterator[str]:
     random, is_policy = seeds.generator(config.seed, seeds.Stream.PROBE), config.problem.env is not None
     count = LANE_SAMPLES if problem.engine == "simd" else 1
     sigma = config.search.sigma_schedule().first if is_policy else 0.0
+    factoring = factoring_of(config, problem.spaces)
+    low_rank = factoring and LowRank(factoring, config.seed, ALONE)
 
     def timed(turn: int) -> list[float]:
-        points = params + sigma * random.standard_normal((count, problem.dim))
-        slots = Slots.scoring(points, from_moments(moments), seeds.training_seeds(config.seed, turn, count))
+        slots = Slots.scoring(params, from_moments(moments), seeds.training_seeds(config.seed, turn, count))
+        if low_rank:
+            slots.points = low_rank.factored(params, low_rank.draw(turn, count), np.full(count, sigma))
+            slots.as_factors = problem.takes_factors
+        else:
+            slots.points = lambda *_: params + sigma * random.standard_normal((count, problem.dim))
         slots.cap, slots.training_steps = config.problem.training_horizon, 0
         batch, began = slots.batch(0, count), time.perf_counter()
         problem.evaluate(batch)

@@ -9,13 +9,7 @@ from es_mpi.search.node import Node
 from es_mpi.search.orthogonal import Orthogonal
 
 
-class Sampler(Protocol):
-    def __init__(self, seed: int, dim: int, node: Node) -> None: ...
-
-    @staticmethod
-    def shared_bytes(dim: int) -> int:
-        """The memory that a node's ranks share."""
-
+class Directions(Protocol):
     def fingerprint(self) -> str:
         """Changes if the directions behind the seed indices do."""
 
@@ -27,6 +21,16 @@ class Sampler(Protocol):
 
     def combine(self, seed_index: Ints, weights: Floats) -> Floats:
         """Σ weight · ε, the same to the bit on every rank. The ranks of a node must all call it."""
+
+
+class Sampler(Directions, Protocol):
+    """Directions that need only the dimension: a value of `search.sampler`."""
+
+    def __init__(self, seed: int, dim: int, node: Node) -> None: ...
+
+    @staticmethod
+    def shared_bytes(dim: int) -> int:
+        """The memory that a node's ranks share."""
 
 
 SAMPLERS: dict[str, type[Sampler]] = {"gaussian": Gaussian, "orthogonal": Orthogonal, "coordinate": Axes}

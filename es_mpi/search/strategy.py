@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from es_mpi.core import Floats, Ints, State, StrategyState
 from es_mpi.core.outputs import Known
 from es_mpi.search.estimators import Estimator
+from es_mpi.search.low_rank import Factoring
 from es_mpi.search.node import Node
 from es_mpi.search.optimizers import Stepper
 from es_mpi.search.population import Points, Population
 from es_mpi.search.restarts import NOTHING
-from es_mpi.search.samplers import Sampler
+from es_mpi.search.samplers import Directions, Sampler
 from es_mpi.search.schedules import Schedule
 
 
@@ -82,6 +83,8 @@ class Setup:
     """Whether to spend as few calls as it can. If not, `search.directions` was given, to fill ranks."""
     known: Known
     """Its values are fitness: higher is better."""
+    factoring: Factoring | None = None
+    """Of the policy, with `search.rank`."""
 
 
 class Strategy(ABC):
@@ -106,10 +109,10 @@ class Strategy(ABC):
     def auto_directions(dim: int, sides: int) -> int:
         return min(dim, 16)
 
-    def __init__(self, setup: Setup, sampler: Sampler | None = None) -> None:
+    def __init__(self, setup: Setup, sampler: Directions | None = None) -> None:
         """Raises `InputError` where the settings do not suit each other or the dimension."""
         self.setup, self.estimator, self.directions = setup, setup.estimator, setup.directions
-        self.sampler = sampler or setup.sampler(setup.seed, setup.dim, setup.node)
+        self.sampler: Directions = sampler or setup.sampler(setup.seed, setup.dim, setup.node)
         signs, centres = setup.estimator.signs, setup.estimator.centres
         self.size = setup.directions * len(signs) + centres
         """The most samples of a generation."""

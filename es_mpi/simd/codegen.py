@@ -159,6 +159,9 @@ class _Writer(Instructions):
                 self._read_before_store(ports[name].cells.values())
                 value, address = self.operand(value, kind), self._in_port(name, row, index)
                 return self.store_row(kind, value, address, ports[name].dtype, kind_of(index) is not INDEX)
+            case Op.LOAD_SHARED:
+                name, index, entry = args
+                return self.load_shared(self._in_port(name, 0), index, entry)
             case Op.CALL:
                 entry = self._in_port(args[0], args[1])
                 function, context = (self.emit(f"load ptr, ptr {self.offset(entry, at)}") for at in (0, 8))

@@ -99,6 +99,19 @@ class Cursor:
         return first
 
 
+class SharedCursor:
+    """Walks along a port of reals that the lanes share, and that the kernel only reads."""
+
+    def __init__(self, name: str, count: int) -> None:
+        current().port(name, count).shared = True
+        self._name, self._next = name, variable(0, INDEX)
+
+    def read(self, count: int) -> Array:
+        first = self._next.get()
+        self._next.add(count)
+        return array([current().append(Op.LOAD_SHARED, REAL, self._name, first, k) for k in range(count)])
+
+
 class Records:
     """Rows whose entries have names: `Records(port, count, point=3, depth=1)`."""
 

@@ -133,6 +133,13 @@ class Instructions(ABC):
             value = self.emit(f"load {stored}, ptr {address}, align 1")
         return self._cast(value, dtype, self.dtypes[kind], kind is not INDEX)
 
+    def load_shared(self, start: str, index: Any, entry: int) -> str:
+        """The real at start[index + entry], in every lane."""
+        element = _element(self.dtype)
+        first = self.emit(f"getelementptr inbounds {element}, ptr {start}, {self.typed(index, INDEX)}")
+        address = self.offset(first, entry * self.dtype.itemsize)
+        return self._spread(element, self.emit(f"load {element}, ptr {address}"))
+
     def store_row(
         self, kind: Kind, value: str, address: str, dtype: np.dtype[Any], scattered: bool = False
     ) -> str:

@@ -103,7 +103,7 @@ class Kernel:
         def written() -> tuple[list[Any], str]:
             program = trace(body, vector)
             ports = sorted(program.ports.items())
-            rows = {name: port.rows for name, port in ports}
+            rows = {name: -(-port.rows // vector.lanes) if port.shared else port.rows for name, port in ports}
             dtypes = {name: port.dtype.name for name, port in ports}
             return [rows, dtypes, liveness(program).rows_read()], llvm_ir(
                 program, vector.lanes, _has_avx512()

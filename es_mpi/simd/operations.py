@@ -61,6 +61,8 @@ class Op(IntEnum):
     LOAD_AT = auto()
     """From a port: (its name, a traced row, a constant to add to that row)."""
     STORE_AT = auto()
+    LOAD_SHARED = auto()
+    """Likewise, from a port whose entries the lanes share."""
     LOOK_UP = auto()
     """Likewise, from a table that the lanes share."""
     CALL = auto()

@@ -54,6 +54,8 @@ class Port:
     cells: dict[int, Cell] = field(default_factory=dict)
     """The rows that are mentioned by a constant."""
     indexed_stores: bool = False
+    shared: bool = False
+    """Whether it is read as a flat array, an entry at a time for all lanes. `rows` then counts entries."""
 
 
 class Program:

@@ -100,7 +100,9 @@ class Preflight:
             self._seconds = self._seconds or self._time_a_sample(config, problem, None)
         known = log.known if log else self._known
         config = suited_to(known.layout, config)
-        strategy = compose_strategy(config, problem.dim, Alone() if log else _Unfilled(), known)
+        strategy = compose_strategy(
+            config, problem.dim, Alone() if log else _Unfilled(), known, problem.spaces
+        )
         if log:
             check_noise(log, strategy.sampler.fingerprint())
             calls.try_out(config, problem, read_resume_state(log, config, problem).checkpoint.state.params)

@@ -72,7 +72,7 @@ class Arm(NamedTuple):
 def evolve(task: Task, problem: Problem, settings: Choice, seed: int) -> Learning:
     """The states of `es_mpi.train`, bit for bit."""
     config = task.config(settings, seed)
-    strategy = compose_strategy(config, problem.dim, KeepsLastTable(seed))
+    strategy = compose_strategy(config, problem.dim, KeepsLastTable(seed), spaces=problem.spaces)
     results, goal = Results(strategy, 0, problem.normalized, 1), Goal(1, survival_bonus(config, problem))
     generation = Generation(config, strategy, problem, goal, results)
     start = problem.initial_params(seed), moments.empty(problem.normalized)

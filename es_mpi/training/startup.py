@@ -157,7 +157,7 @@ def prepare(
     config = suited_to(known.layout, config)
     if failures.kept:
         failures.kept = calls.failures(config.problem, folder).kept  # residuals may have turned its sense
-    strategy = compose_strategy(config, problem.dim, world, known)
+    strategy = compose_strategy(config, problem.dim, world, known, problem.spaces)
     noise_hash = _noise_hash(strategy, world)
 
     def take_folder() -> ResumeState:

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from es_mpi.core import Floats, InputError, Ints, State, StrategyState
+from es_mpi.search.low_rank import LowRank
 from es_mpi.search.population import Points
 from es_mpi.search.shaping import SHAPINGS, keep_top
 from es_mpi.search.strategy import Method, Setup, Strategy
@@ -24,7 +25,7 @@ class GradientAscent(Strategy):
         ),
         "ars": Method(PLAIN | {"shaping": "std"}, {"kind": "sgd", "step_size": 0.02}),
     }
-    own_settings: ClassVar[tuple[str, ...]] = ("search.top",)
+    own_settings: ClassVar[tuple[str, ...]] = ("search.top", "search.rank")
 
     def __init__(self, setup: Setup) -> None:
         self._shaping, self._top = SHAPINGS[setup.shaping], setup.top or setup.directions
@@ -33,13 +34,16 @@ class GradientAscent(Strategy):
                 f"search.shaping = {setup.shaping} compares rewards, and one one-point sample never moves: "
                 f"raise search.{'top' if setup.top else 'directions'}"
             )
-        super().__init__(setup)
+        self._low_rank = setup.factoring and LowRank(setup.factoring, setup.seed, setup.node)
+        super().__init__(setup, self._low_rank)
 
     def start(self, params: Floats) -> StrategyState:
         return self.setup.stepper.optimizer.start(params)
 
     def points(self, state: State, seed_index: Ints, sign: Floats) -> Points:
         params, scale = state.params, sign * self.setup.sigma.at(state.generation)
+        if self._low_rank:
+            return self._low_rank.factored(params, seed_index, scale)
         return lambda start, stop: self.sampler.perturb(params, seed_index[start:stop], scale[start:stop])
 
     def estimate(self, state: State, seed_index: Ints, fitness: Floats, centre: Floats) -> Floats:
