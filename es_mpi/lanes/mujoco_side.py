@@ -37,7 +37,7 @@ def checked_physics(
     if reasons:
         raise Unsupported(*reasons)
     varying = {name: rows for name, rows in task.varying.items() if name in support.MAY_VARY}
-    return wanted, PhysicsKernel(model, task.physics_steps, wanted, varying, vector)
+    return wanted, PhysicsKernel(model, task.physics_steps, wanted, varying, vector, task.applies_forces)
 
 
 class OneStep:

@@ -137,6 +137,8 @@ def applied_wrenches(kinematics: Kinematics) -> list[Array]:
 
 
 def with_applied_forces(kinematics: Kinematics, force: Array, is_pushed: Scalar) -> Array:
+    if is_pushed is False:
+        return force
     total = variables(force)
     with when(is_pushed, rare=True):
         total.set(

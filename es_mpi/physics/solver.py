@@ -164,9 +164,9 @@ def solve(
     with loop() as again:
         start, stepping = qacc.get(), unsettled.get()
         newton = _Newton(mass, force, constraints, costs, start, stepping)
-        size = largest_size(newton.step) / maximum(largest_size(qacc.get()), 1.0)
-        is_inexact = newton.leaves_a_zone & (size > NEGLIGIBLE[current().dtype])
-        is_inexact |= newton.is_curved & (size > NEARLY_EXACT[current().dtype])
+        size, scale = largest_size(newton.step), maximum(largest_size(qacc.get()), 1.0)
+        is_inexact = newton.leaves_a_zone & (size > scale * NEGLIGIBLE[current().dtype])
+        is_inexact |= newton.is_curved & (size > scale * NEARLY_EXACT[current().dtype])
         iterations.add(1.0)
         unsettled.set(stepping & is_inexact & (iterations.get() < MOST_ITERATIONS))
         share, needed = (

@@ -51,14 +51,15 @@ def _write(name: str, values: Array, rows: list[int]) -> None:
         cells[row].set(value)
 
 
-def _trace(model: Model, steps: int, wanted: Rows) -> None:
+def _trace(model: Model, steps: int, wanted: Rows, applies_forces: bool) -> None:
     call(native.FUNCTIONS, CLOCK, 0)
     ports, busy, moving = (
         StatePorts(model.source),
         *(port(name, 1)[0].get() > 0 for name in ("busy", "moving")),
     )
     start, crowded = ports.load(), variable(False, MASK)
-    scene, is_pushed = Scene(model, start), any_of([*start.qfrc_applied, *start.xfrc_applied.flat])
+    scene = Scene(model, start)
+    is_pushed = applies_forces and any_of([*start.qfrc_applied, *start.xfrc_applied.flat])
     if model.varies("hfield_data"):  # MuJoCo's colliders read it
         current().port("model.hfield_data", model.source.nhfielddata)
 
@@ -95,18 +96,24 @@ def _trace(model: Model, steps: int, wanted: Rows) -> None:
 
 class PhysicsKernel(Kernel):
     """`wanted` are the entries of derived fields and of sensordata that it writes. `varying` are those of the
-    model that differ from lane to lane."""
+    model that differ from lane to lane. Unless it `applies_forces`, those of the state are taken as 0."""
 
     def __init__(
-        self, source: mujoco.MjModel, steps: int, wanted: Rows, varying: Rows, vector: Vector
+        self,
+        source: mujoco.MjModel,
+        steps: int,
+        wanted: Rows,
+        varying: Rows,
+        vector: Vector,
+        applies_forces: bool = True,
     ) -> None:
         rows = [
             sorted((name, np.array(each).tobytes()) for name, each in table.items())
             for table in (wanted, varying)
         ]
-        key = source_digest(Path(__file__).parent) + model_digest(source) + repr((steps, rows)).encode()
-        key = hashlib.sha256(key).digest()
-        super().__init__(lambda: _trace(Model(source, varying), steps, wanted), vector, key)
+        key = source_digest(Path(__file__).parent) + model_digest(source)
+        key = hashlib.sha256(key + repr((steps, rows, applies_forces)).encode()).digest()
+        super().__init__(lambda: _trace(Model(source, varying), steps, wanted, applies_forces), vector, key)
         wide = Vector(np.dtype(np.float64), vector.lanes)
         self._clock = Kernel(
             partial(advance_clock, source, steps, vector.dtype), wide, key + vector.dtype.str.encode()

@@ -40,6 +40,8 @@ def where(condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
         return condition & a | ~condition & b
     if kind is INDEX and condition.kind is not FLAG:
         kind = INTEGER
+    if kind is not INDEX:
+        condition = promoted(condition, MASK)  # on a flag, LLVM would branch
     a, b = promoted(a, kind), promoted(b, kind)
     if a is b or not (is_traced(a) or is_traced(b) or a != b):
         return a

@@ -104,6 +104,7 @@ class OwnTask(Robot):
             self._models.look()
             attributes.look(is_start=True)
             frame_skips.add(env.frame_skip)
+            self.applies_forces |= self._is_pushed()
             if trial in (0, 1, TRIALS - 1):
                 self._take_steps(trial, lambda: attributes.look(is_start=False))
         self.model = self._models.first
@@ -114,8 +115,10 @@ class OwnTask(Robot):
         self.methods = Methods(objects, self.memory, self._models.varying(), attributes.variables(), FOLLOWS)
         self.methods.aliased |= attributes.aliased
         self.methods.settle(self.bodies())
-        if any(_FRAME_SKIP in paths for paths in self.methods.assigned.values()):
+        assigned = set[str]().union(*self.methods.assigned.values())
+        if _FRAME_SKIP in assigned:
             raise Unsupported("frame_skip changes during an episode")
+        self.applies_forces |= bool(assigned & {"data.qfrc_applied", "data.xfrc_applied"})
         unset = self._unset_variables(attributes.missing_at_starts())
 
         self._attributes = AttributeStarts(
@@ -160,6 +163,11 @@ class OwnTask(Robot):
     def obstacles(self) -> list[str]:
         return self._models.obstacles()
 
+    def _is_pushed(self) -> bool:
+        return bool(
+            np.count_nonzero(self.env.data.qfrc_applied) or np.count_nonzero(self.env.data.xfrc_applied)
+        )
+
     def _state(self) -> Floats:
         return np.concatenate([getattr(self.env.data, name) for name in STATE], axis=None, dtype=float)
 
@@ -186,6 +194,8 @@ class OwnTask(Robot):
         attributes, model = self._attributes.row(), self._for_lanes.row()
         is_too_long = self.env.frame_skip > self.physics_steps * self.physics_calls
         if attributes is None or model is None or is_too_long or any(each.differs() for each in watched):
+            return None
+        if not self.applies_forces and self._is_pushed():
             return None
         return np.concatenate([attributes, self._state(), model])
 

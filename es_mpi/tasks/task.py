@@ -48,6 +48,8 @@ class Task(ABC):
     """The time steps of one call of the physics."""
     physics_calls = 1
     """For each action. Where there are several, a lane moves in the last `frame_skip()` of them."""
+    applies_forces = False
+    """Whether `qfrc_applied` or `xfrc_applied` is ever other than 0."""
     needs_float64 = False
     """Whether its rules compute in float64, whatever the physics does."""
 

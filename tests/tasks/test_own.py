@@ -100,6 +100,10 @@ def test_a_start_unlike_any_trials_is_left_to_python_and_counted(engine, episode
     assert batch.fallback_steps == 80 * episodes_left
 
 
+def test_a_force_that_no_trial_start_applied_is_not_dropped():
+    assert assert_as_python(*engines("RarePush", engine="simd"), seeds=[1000, 1001]).fallback_steps == 80
+
+
 @pytest.mark.parametrize("engine", ["simd", "compiled"])
 def test_an_episode_in_which_python_would_raise_is_left_to_python(engine):
     assert assert_as_python(*engines("RareError", engine=engine), seeds=[1000, 1001]).fallback_steps == 80
