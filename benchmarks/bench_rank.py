@@ -22,9 +22,14 @@ from es_mpi.training.startup import assemble
 MODEL = "corpus/playground.go1-feetonly-flat"
 SEARCH = {"search.directions": 64, "search.sigma": 0.02, "optimizer.step_size": 0.002}
 LARGE = {"policy.hidden": [512, 256, 128]}
-SMALL = {"policy.hidden": [32, 32], "search.method": "openai-es", "problem.training_horizon": 300}
+SMALL = {"policy.hidden": [32, 32]}
 RANKS = {"rank 1": {"search.rank": 1}, "rank 4": {"search.rank": 4}, "full rank": {}}
-TARGET, STEPS = 0.55, 3_000_000
+TARGET = 0.55
+TASKS = {
+    "Hopper-v5": (8_000_000, {}),
+    "HalfCheetah-v5": (3_000_000, {"search.method": "openai-es", "problem.training_horizon": 300}),
+}
+"""The steps to train for, and what differs from the preset."""
 
 
 def begin(config, problem):
@@ -65,13 +70,16 @@ def speed() -> Iterator[Figure]:
 
 def learning() -> Iterator[Figure]:
     """The mean return of the last centre, on 32 whole episodes, for three seeds."""
-    for task in ("Hopper-v5", "HalfCheetah-v5"):
+    for task, (steps, changes) in TASKS.items():
         for name, rank in RANKS.items():
-            settings, scores = SMALL | rank | {"problem.engine": "simd", "eval.episodes": 32}, []
+            settings, scores = (
+                SMALL | rank | changes | {"problem.engine": "simd", "eval.episodes": 32},
+                [],
+            )
             with in_lanes(resolve(task, settings)) as problem:
                 for seed in (1, 2, 3):
                     generation, checkpoint = begin(resolve(task, settings | {"seed": seed}), problem)
-                    while checkpoint.steps < STEPS:
+                    while checkpoint.steps < steps:
                         checkpoint = generation.run(checkpoint)[0]
                     episodes = problem.evaluate_alone(generation.evaluation(checkpoint.state))
                     scores.append(f"{episodes['reward'].mean():,.0f}")

@@ -1,6 +1,6 @@
 """The `policy` settings."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -38,10 +38,14 @@ class MirrorSettings(Section):
     """The actions that turn about the middle of their range."""
 
 
-def _table_or_false(given: Any) -> Any:
-    if given is True:
-        raise ValueError(f"must be false, or a table of {', '.join(MirrorSettings.model_fields)}")
-    return None if given is False else given
+def _mirror(given: Any) -> Any:
+    if isinstance(given, dict | MirrorSettings):
+        return MirrorSettings.model_validate(given)
+    if isinstance(given, str) and given.lower() == "auto":
+        return "auto"
+    if given is not False and given is not None:
+        raise ValueError(f"must be auto, false, or a table of {', '.join(MirrorSettings.model_fields)}")
+    return None
 
 
 class PolicySettings(Section):
@@ -65,9 +69,9 @@ class PolicySettings(Section):
     inputs: Natural = 0
     """Read only this many entries of the flat observation, from its start. 0: all. The policy still takes
     whole observations. Not for `conv`."""
-    mirror: Annotated[MirrorSettings | None, BeforeValidator(_table_or_false)] = None
-    """Makes a `linear` or `mlp` policy [left-right symmetric](own-problems.md#a-symmetric-policy). `false`
-    turns a preset's off."""
+    mirror: Annotated[MirrorSettings | Literal["auto"] | None, BeforeValidator(_mirror)] = None
+    """Makes a `linear` or `mlp` policy [left-right symmetric](own-problems.md#a-symmetric-policy). `auto`
+    finds the mirror of a MuJoCo task, and `false` turns a preset's off."""
 
     @property
     def is_own(self) -> bool:

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from es_mpi.core import Floats, InputError, Ints
+from es_mpi.core import Constants, Floats, InputError, Ints
 from es_mpi.policies.network import Network
 
 MIRRORED_KINDS = ("linear", "mlp")
@@ -22,6 +22,43 @@ class Reflection(NamedTuple):
 
     order: Ints
     sign: Floats
+
+    def of(self, values: Floats) -> Floats:
+        """Of a vector, or of each row."""
+        return self.sign * values[..., self.order]
+
+    def same_as(self, other: "Reflection") -> bool:
+        return np.array_equal(self, other)
+
+
+class NoMirror(Exception):
+    """Why none was found."""
+
+
+class Mirror(NamedTuple):
+    """Of the inputs that the policy reads, and of its outputs."""
+
+    inputs: Reflection
+    outputs: Reflection
+
+    def constants(self) -> Constants:
+        return {f"mirror_{side}": np.array(each, np.int64) for side, each in self._asdict().items()}
+
+    @classmethod
+    def logged(cls, constants: Constants) -> Self:
+        try:
+            return cls(*(Reflection(*constants[f"mirror_{side}"]) for side in cls._fields))
+        except (KeyError, TypeError):
+            raise InputError("the mirror that policy.mirror = auto found is missing") from None
+
+    def settings(self) -> dict[str, list[Any]]:
+        """As it would be given by hand."""
+        table: dict[str, list[Any]] = {}
+        for side, (order, sign) in self._asdict().items():
+            partners = list(enumerate(order.tolist()))
+            table[f"swap_{side}"] = [[left, right] for left, right in partners if left < right]
+            table[f"negate_{side}"] = [left for left, right in partners if left <= right and sign[left] < 0]
+        return table
 
 
 def reflection(mirror: Mapping[str, Any], side: str, size: int) -> Reflection:
@@ -66,11 +103,18 @@ def _of_weights(layers: list[Reflection], bias: bool) -> Reflection:
     return Reflection(np.concatenate(indices), np.concatenate(signs))
 
 
-def symmetric(dense: Network, mirror: Mapping[str, Any], observed: int) -> Network:
+def fitted(settings: Mapping[str, Any], observed: int, inputs: int, outputs: int) -> Mirror:
+    """To a network that reads the first `inputs` entries of an observation."""
+    return Mirror(
+        _first(reflection(settings, "inputs", observed), inputs), reflection(settings, "outputs", outputs)
+    )
+
+
+def symmetric(dense: Network, mirror: Mirror) -> Network:
     """Of two tied weights, the earlier is the parameter. One that is its own negative stays 0."""
-    bias, inputs, *hidden, outputs = dense.layout.tolist()
-    layers = [_first(reflection(mirror, "inputs", observed), inputs), *map(_hidden, hidden)]
-    image, sign = _of_weights([*layers, reflection(mirror, "outputs", outputs)], bias)
+    bias, _, *hidden, outputs = dense.layout.tolist()
+    layers = [mirror.inputs, *map(_hidden, hidden)]
+    image, sign = _of_weights([*layers, mirror.outputs], bias)
     own = np.arange(dense.dim)
     leads = (own < image) | ((own == image) & (sign > 0))
     if not leads[-(layers[-1].order.size + bias) * outputs :].any():

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -13,7 +13,7 @@ from es_mpi.core import Constants, Floats, InputError
 from es_mpi.policies.actions import ActionMap
 from es_mpi.policies.conv import conv
 from es_mpi.policies.dense import dense
-from es_mpi.policies.mirror import symmetric
+from es_mpi.policies.mirror import Mirror, fitted, symmetric
 from es_mpi.policies.network import Blueprint, Network
 from es_mpi.policies.recurrent import recurrent
 from es_mpi.policies.spaces import Space, input_shape
@@ -70,7 +70,7 @@ class Architecture:
         normalize: bool,
         activation: str | None = None,
         inputs: int = 0,
-        mirror: Mapping[str, Any] | None = None,
+        mirror: Mapping[str, Any] | Literal["auto"] | None = None,
         constants: Constants | None = None,
         own: OwnNetwork | None = None,
         rank: int | None = None,
@@ -89,11 +89,15 @@ class Architecture:
             raise InputError(f"policy.inputs is {inputs}, and an observation has only {self.inputs} entries")
         shape = (inputs,) if inputs else self.shape
         blueprint = Blueprint(shape, self.actions.outputs, hidden, bias, self.activation, reference)
+        if isinstance(mirror, str):
+            found = Mirror.logged(constants or {})
+            mirror, self.constants = found.settings(), found.constants()
+        self.mirror = fitted(mirror, self.inputs, math.prod(shape), self.actions.outputs) if mirror else None
         if own:
             self.network, self.constants = own(blueprint, constants or {})
         else:
             network = KINDS[kind].build(blueprint)
-            network = symmetric(network, mirror, self.inputs) if mirror else network
+            network = symmetric(network, self.mirror) if self.mirror else network
             self.network = _ignoring(network, self.inputs - inputs) if inputs else network
         self.factoring = Factoring(self.matrices(), bias, rank) if rank else None
 

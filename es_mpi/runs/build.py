@@ -22,6 +22,7 @@ from es_mpi.problems.importing import describe, import_callable
 from es_mpi.problems.problem import Problem, Trial
 from es_mpi.runs import calls, warm_start
 from es_mpi.runs.known import best_known, find_known
+from es_mpi.runs.mirrors import mirror_constants
 
 
 def _own_network(config: Config, blueprint: Blueprint, logged: Constants) -> tuple[Network, Constants]:
@@ -66,6 +67,8 @@ def _make_env(config: Config) -> Env[Any, Any]:
 def new_constants(config: Config) -> Constants:
     """Of a run that has no log yet. One rank makes them: an unseeded environment would give each its own."""
     policy = config.policy
+    if policy.mirror:
+        return mirror_constants(config, partial(_make_env, config))
     if not (policy.is_own or (policy.normalize and KINDS[policy.kind].by_reference)):
         return {}
     if config.warm_start:  # its parameters were learned beside its own constants

@@ -44,6 +44,8 @@ def _engine(config: Config, plain: Problem) -> tuple[Problem, list[str]]:
     if problem is None:
         raise InputError("\n  ".join([f"problem.engine = {config.problem.engine} is not possible", *lines]))
     lines += [f"note: {note}" for note in engines.notes()]
+    if config.policy.mirror == "auto" and (mirror := plain.architecture.mirror):
+        lines += [f"policy.mirror.{key} = {entries}" for key, entries in mirror.settings().items()]
     if not problem.trial.repeatable:
         lines.append("note: one seed gave different episodes, so a run cannot be repeated exactly")
     return problem, [f"{config.problem.name}: {problem.engine} engine, {problem.dim:,} parameters", *lines]

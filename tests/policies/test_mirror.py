@@ -104,7 +104,7 @@ def test_the_manuals_example_learns_with_half_the_parameters(tmp_path):
         ({"policy.mirror.swap_inputs": [[0, 3]], "policy.inputs": 2}, "reads entry 0, and not 3"),
         ({"policy.mirror.negate_outputs": [0, 1]}, "ties every output to 0"),
         ({"policy.mirror.swap_input": [[0, 1]]}, "did you mean policy.mirror.swap_inputs"),
-        ({"policy.mirror": True}, "must be false, or a table"),
+        ({"policy.mirror": True}, "must be auto, false, or a table"),
         (CART | {"policy.kind": "recurrent"}, "only for linear and mlp"),
     ],
 )
