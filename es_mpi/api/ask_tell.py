@@ -67,7 +67,9 @@ class AskTell:
     def tell(self, rewards: ArrayLike) -> None:
         """A value for each point, in order. One that is not finite counts as the worst."""
         strategy = self._strategy
-        given: Floats = np.ma.filled(np.ma.asarray(rewards, float), np.nan)
+        given: Floats = np.asarray(
+            np.ma.filled(rewards, np.nan) if np.ma.isMaskedArray(rewards) else rewards, float
+        )
         wanted = strategy.wanted(self.state.strategy_state, strategy.size)
         if given.shape != (wanted,):
             raise InputError(

@@ -30,9 +30,7 @@ def _all_finite(values: Floats) -> bool:
 
 
 def _is_finite(value: Any) -> bool:
-    if isinstance(value, np.ndarray) and value.ndim:
-        return value.dtype.kind != "f" or _all_finite(value)
-    return math.isfinite(value)
+    return _all_finite(value) if type(value) is np.ndarray and value.ndim else math.isfinite(value)
 
 
 def advance(strategy: Strategy, state: State, samples: Samples, goal: Goal) -> State:

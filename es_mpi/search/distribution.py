@@ -101,6 +101,15 @@ def _exp(x: Floats) -> Floats:
     return np.array([np.float64(np.float32(math.exp(each))) for each in x])
 
 
+@kernel
+def _correlations(c: Floats, scale: Floats) -> Floats:
+    """In place, and exactly symmetric."""
+    for i in range(len(c)):
+        for j in range(i + 1):
+            c[i, j] = c[j, i] = c[i, j] / (scale[i] * scale[j])
+    return c
+
+
 def _cumulate(
     path: Floats, gamma: float, c: float, mu_w: float, step: Floats, h: bool
 ) -> tuple[Floats, float]:
@@ -187,7 +196,7 @@ class Distribution(Named):
         c = product(product(self.root, alpha * self.pending + np.eye(n)), self.root)
         scale = np.sqrt(c.diagonal())
         self._rescale(scale)
-        values, vectors = eigen(np.where(np.tri(n, dtype=bool), c, c.T) / (scale[:, None] * scale))
+        values, vectors = eigen(_correlations(c, scale))
         lengths = np.sqrt(np.maximum(values, 0.0))
         lengths = np.maximum(lengths, 3e-8 * lengths.max())  # below this, it is rounding error
         self.root, self.inverse_root = weighted_gram(lengths, vectors), weighted_gram(1 / lengths, vectors)

@@ -16,14 +16,17 @@ def _kinds(record: Any) -> dict[str, Any]:
     }
 
 
+def _cast(record: Any, values: StrategyState) -> StrategyState:
+    return {name: kind(values[name]) if kind else values[name] for name, kind in _kinds(record).items()}
+
+
 class Named:
     """For a dataclass of arrays, numbers, flags and `IntEnum`s. Those of one strategy share no name."""
 
     @classmethod
     def load(cls, saved: StrategyState) -> Self:
         """Its arrays are shared with `saved`, so they may be replaced but never changed."""
-        return cls(*(kind(saved[name]) if kind else saved[name] for name, kind in _kinds(cls).items()))  # type: ignore[arg-type]
+        return cls(**_cast(cls, saved))
 
     def save(self) -> StrategyState:
-        values, kinds = vars(self), _kinds(type(self))  # type: ignore[arg-type]
-        return {name: kind(values[name]) if kind else values[name] for name, kind in kinds.items()}
+        return _cast(type(self), vars(self))

@@ -11,7 +11,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from es_mpi.core import Floats, InputError, Ints, RunError, State, StrategyState
+from es_mpi.core import Floats, InputError, Ints, Mask, RunError, State, StrategyState
+from es_mpi.core.jit import kernel
 from es_mpi.search.detours import Detours
 from es_mpi.search.distribution import Distribution, rates
 from es_mpi.search.folding import fold, unfold
@@ -32,6 +33,26 @@ GROW = 2.0
 MOST_MISSES = 3
 """After so many populations that the surrogate could not rank, it is not used until it ranks one again."""
 _OWN_STEPS = "it takes steps of its own. For an optimizer, set search.method = ars or snes"
+
+
+@kernel
+def _limited(
+    sigma: Floats,
+    mean: Floats,
+    first: Floats,
+    most: Floats,
+    integer: Mask,
+    least_integer: float,
+    counts: Mask,
+) -> tuple[Floats, float]:
+    limited, step = first.copy(), 0.0
+    for j in range(len(sigma)):
+        least = least_integer if integer[j] else 1e-16 * abs(mean[j]) + 1e-300  # any less would move no bit
+        if most[j]:
+            limited[j] = min(max(sigma[j], least), most[j])
+            if counts[j] and limited[j] > 100 * least:
+                step = max(step, limited[j] / first[j])
+    return limited, step
 
 
 @dataclass
@@ -69,6 +90,8 @@ class Search:
 
     def merit(self, outcomes: Floats) -> Floats:
         """What samples are ranked by."""
+        if not (self.lagrangian or self.archive):
+            return outcomes[:, 0]
         merit = self.lagrangian.merit(outcomes) if self.lagrangian else outcomes[:, 0]
         return np.where((outcomes[:, 0] > NOTHING) & np.isfinite(merit), merit, NOTHING)
 
@@ -128,6 +151,7 @@ class CmaEs(Sequential):
         margin = np.where(box.integer, 0.1, np.minimum(0.15 * most, self._first / 5))
         self._box = np.array([box.lower - slack, box.upper + slack, margin])
         self._last: tuple[tuple[int, int], Floats, Floats, Floats] | None = None
+        self._real = ~box.integer & (box.groups < 0)
         self._most, self._integer, self._groups = most, box.integer, box.groups
 
     def start(self, params: Floats) -> StrategyState:
@@ -178,14 +202,14 @@ class CmaEs(Sequential):
 
     def _limit(self, normal: Distribution, population: int, detours: Detours | None) -> float:
         """Keeps σ within its limits. Gives the largest that can still shrink, as a share of its first."""
-        least_real = 1e-16 * abs(normal.mean) + 1e-300  # any less would move no bit
-        least = np.where(self._integer, rates(len(normal.mean), population).least_integer, least_real)
-        free = self._most > 0
-        normal.sigma = np.where(free, np.minimum(np.maximum(normal.sigma, least), self._most), self._first)
-        shrinks = free & ~self._integer & (normal.sigma > 100 * least)
-        if detours:
-            shrinks &= self._groups < 0
-        return float((normal.sigma / self._first)[shrinks].max(initial=0.0))
+        least, counts = (
+            rates(len(normal.mean), population).least_integer,
+            self._real if detours else ~self._integer,
+        )
+        normal.sigma, step = _limited(
+            normal.sigma, normal.mean, self._first, self._most, self._integer, least, counts
+        )
+        return step
 
     def _draw(self, first: int, population: int) -> Floats:
         """The directions of a population, from a draw for each generation that it would fill."""
@@ -225,6 +249,8 @@ class CmaEs(Sequential):
         return min(int(strategy_state["wanted"] - strategy_state["told"]), size)
 
     def _outcomes(self, fitness: Floats, outputs: Floats) -> Floats:
+        if not self._layout.constrained:
+            return fitness[:, None]
         conditions = np.where(fitness[:, None] > NOTHING, outputs[:, self._layout.conditions], 0.0)
         return np.concatenate([fitness[:, None], conditions], axis=1)
 
