@@ -12,6 +12,7 @@ from es_mpi.isolation.failures import read_call
 from es_mpi.lanes.engine import LaneProblem
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
+from es_mpi.runs import checking
 from es_mpi.search.low_rank import Centre, Factoring, LowRank
 from es_mpi.search.methods import METHODS
 from es_mpi.search.node import ALONE
@@ -116,6 +117,12 @@ def test_training_in_lanes_makes_no_whole_sample_and_is_replayed(tmp_path, monke
     assert run.log.launches[0]["engine"] == "simd"
     assert not np.array_equal(run.params(1), run.params(2))
     assert np.linalg.matrix_rank(run.direction(1, 0)[: 11 * 20].reshape(11, 20)) == 1
+
+
+def test_check_times_samples_as_training_runs_them(monkeypatch):
+    monkeypatch.setattr(Centre, "points", None)
+    monkeypatch.setattr(checking, "SECONDS", 0.01)
+    assert "steps a second" in list(checking.report(resolve("Hopper-v5", RUN)))[-1]
 
 
 def test_the_engines_outside_the_lanes_agree(tmp_path):
