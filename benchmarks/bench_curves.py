@@ -1,4 +1,4 @@
-"""Draws every seed of `bench_learning`'s running tasks, as docs/results.md shows them."""
+"""Draws every seed of `bench_learning`'s running tasks, as docs/evidence/results.md shows them."""
 
 from collections.abc import Iterator
 

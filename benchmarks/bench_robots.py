@@ -1,7 +1,7 @@
 """Our tasks on other people's robots: their speed against bare `mj_step`, and whether Go1 learns to walk.
 
-ES_MPI_ROBOTS is a folder with `go1-feet.xml`, `go1-full.xml`, and dm-control's `suite/`. docs/robots.md says
-where they come from.
+ES_MPI_ROBOTS is a folder with `go1-feet.xml`, `go1-full.xml`, and dm-control's `suite/`.
+docs/evidence/real-robots.md says where they come from.
 """
 
 from collections.abc import Iterator

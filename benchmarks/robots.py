@@ -13,7 +13,7 @@ SPEED = 0.8
 
 def model_file(name: str) -> Path:
     if "ES_MPI_ROBOTS" not in os.environ:
-        raise SystemExit("set ES_MPI_ROBOTS to the folder of models that docs/robots.md describes")
+        raise SystemExit("set ES_MPI_ROBOTS to the folder that docs/evidence/real-robots.md describes")
     return Path(os.environ["ES_MPI_ROBOTS"], f"{name}.xml").resolve()
 
 

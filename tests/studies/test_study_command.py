@@ -137,7 +137,7 @@ def test_a_missing_extra_is_named_before_any_compute(monkeypatch):
 
 
 def test_the_manual_has_every_study_and_its_figures_are_of_the_default_size():
-    manual = (ROOT / "docs/studies.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/evidence/studies.md").read_text(encoding="utf-8")
     assert [name for name in QUESTIONS if f"es-mpi study {name} " not in manual] == []
-    shown = re.findall(r"\((figures/studies/\w+)\.png\)", manual)
+    shown = re.findall(r"\(\.\./(figures/studies/\w+)\.png\)", manual)
     assert {read_numbers(ROOT / f"docs/{figure}.json")["quick"] for figure in shown} == {False}
