@@ -15,7 +15,7 @@ from es_mpi.runs.build import build_problem
 from tests.analysis.helpers import command, train
 from tests.support import FIXTURES, ROOT, execute, read
 
-PAGE = (ROOT / "docs/analysis.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/export.md").read_text(encoding="utf-8")
 ONNX_RECIPE, SHORT_RECIPE, GENERAL_RECIPE = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[:3]
 BRIEF = {"stop.generations": 2, "eval.every": 0, "search.directions": 4, "problem.horizon": 20}
 PICTURES = f"{FIXTURES}/pictures.py"

@@ -16,7 +16,7 @@ from tests.support import FIXTURES, ROOT, assert_same_run, cli, execute
 
 MAKERS = FIXTURES / "own_policies.py"
 OBSERVATIONS = np.random.default_rng(0).normal(size=(5, 3))
-PAGE = (ROOT / "docs/analysis.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/export.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture
