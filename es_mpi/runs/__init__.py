@@ -1,0 +1,1 @@
+"""What readers and training share: building a problem, progress, and sweeps' names. No MPI."""
