@@ -47,7 +47,6 @@ def forward(scene: Scene, state: State, busy: Scalar, is_pushed: Scalar) -> Forw
     )
     unrolled, contacts = find_contacts(scene, kinematics, busy)
     constraints.members += unrolled
-    qacc = solve(
-        mass, force, constraints, contacts, state.qacc_warmstart, busy, not is_elliptic(scene.model.source)
-    )
+    is_bold, trees = not is_elliptic(scene.model.source), scene.model.source.dof_treeid
+    qacc = solve(mass, force, constraints, contacts, state.qacc_warmstart, busy, is_bold, trees)
     return Forward(scene, kinematics, cords, mass, bias, passive, actuation, constraints, contacts, qacc)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from es_mpi.core import Ints
 from es_mpi.physics import linear
 from es_mpi.physics.constraints import Group
 from es_mpi.physics.contact_costs import ContactCosts
@@ -33,6 +34,8 @@ NEGLIGIBLE = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-9}
 NEARLY_EXACT = {np.dtype(np.float32): 3e-3, np.dtype(np.float64): 1e-6}
 """So is one of this size that leaves no zone, since Newton's method then squares the error."""
 
+LEAST_SHARE = 0.01
+"""No tree's acceleration counts as less than this share of the largest, whose rounding reaches it."""
 Residuals = dict[int, Array]
 """By the constraint's id."""
 
@@ -148,6 +151,15 @@ class _Newton:
         return share.get()
 
 
+def _exceeds(step: Array, share: float, qacc: Array, trees: Ints) -> Scalar:
+    """Each tree is held to its own acceleration, or an arm's would hide the error of a ball beside it."""
+    least = maximum(largest_size(qacc) * LEAST_SHARE, 1.0) if trees.any() else 1.0
+    return any_of(
+        largest_size(step[trees == tree]) > maximum(largest_size(qacc[trees == tree]), least) * share
+        for tree in np.unique(trees)
+    )
+
+
 def solve(
     mass: Matrix,
     force: Array,
@@ -156,7 +168,9 @@ def solve(
     warm_start: Array,
     busy: Scalar,
     is_bold: bool,
+    trees: Ints,
 ) -> Array:
+    """`trees` numbers the kinematic tree of each degree of freedom."""
     if not (constraints.members or contacts):
         return linear.solve(mass, force)
     costs = ContactCosts(contacts) if contacts else None
@@ -164,9 +178,9 @@ def solve(
     with loop() as again:
         start, stepping = qacc.get(), unsettled.get()
         newton = _Newton(mass, force, constraints, costs, start, stepping)
-        size, scale = largest_size(newton.step), maximum(largest_size(qacc.get()), 1.0)
-        is_inexact = newton.leaves_a_zone & (size > scale * NEGLIGIBLE[current().dtype])
-        is_inexact |= newton.is_curved & (size > scale * NEARLY_EXACT[current().dtype])
+        now, dtype = qacc.get(), current().dtype
+        is_inexact = newton.leaves_a_zone & _exceeds(newton.step, NEGLIGIBLE[dtype], now, trees)
+        is_inexact |= newton.is_curved & _exceeds(newton.step, NEARLY_EXACT[dtype], now, trees)
         iterations.add(1.0)
         unsettled.set(stepping & is_inexact & (iterations.get() < MOST_ITERATIONS))
         share, needed = (

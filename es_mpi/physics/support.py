@@ -85,6 +85,8 @@ NO_EFFECT = [
     ),
 ]
 """On the accelerations once the solver has converged, or else derived from fields that are read."""
+SEEN_BY_RAYS = ("geom_rgba", "geom_matid", "mat_rgba")
+"""A range finder looks through a geom that is invisible."""
 _SWITCHES = (
     "CONSTRAINT EQUALITY FRICTIONLOSS LIMIT CONTACT SPRING DAMPER GRAVITY CLAMPCTRL WARMSTART FILTERPARENT "
     "ACTUATION REFSAFE SENSOR MIDPHASE EULERDAMP AUTORESET NATIVECCD ISLAND MULTICCD ENERGY FWDINV"

@@ -53,21 +53,23 @@ class ModelSurvey:
         }
 
     def obstacles(self) -> list[str]:
-        fixed = [f"model.{name}" for name in sorted(self._changed) if not may_vary(name) and matters(name)]
+        fixed = [f"model.{x}" for x in sorted(self._changed) if not may_vary(x) and matters(self._model, x)]
         return (
             [f"initialize randomizes {', '.join(fixed)}, which cannot differ between lanes"] if fixed else []
         )
 
     def physical(self) -> list[str]:
-        return [name for name in self._arrays if matters(name)]
+        return [name for name in self._arrays if matters(self._model, name)]
 
 
 def may_vary(name: str) -> bool:
     return name in support.MAY_VARY
 
 
-def matters(name: str) -> bool:
+def matters(model: mujoco.MjModel, name: str) -> bool:
     """To the physics."""
+    if name in support.SEEN_BY_RAYS:
+        return int(mujoco.mjtSensor.mjSENS_RANGEFINDER) in model.sensor_type
     return name in support.READ or not _NO_EFFECT.match(name)
 
 

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from benchmarks.one_step import converging, in_lanes, random_states, state_of
+from benchmarks.one_step import converging, in_lanes, random_states, state_of, step_errors
 from es_mpi.physics.collision.scene import Scene
 from es_mpi.physics.dense import MOST_UNROLLED
 from es_mpi.physics.forward import forward
@@ -116,3 +116,13 @@ def test_each_lane_touches_and_sees_its_own_terrain(precision):
     np.testing.assert_allclose(
         [[each["sensordata"][0], each["qfrc_constraint"][2]] for each in found], expected, 2e-3
     )
+
+
+def test_a_flailing_arm_does_not_hide_the_error_of_a_sliding_ball():
+    model = _scene(
+        FLOOR + '<body pos="0 0 1"><joint name="arm" damping=".001"/><geom size=".03"/></body>'
+        '<body pos="0 0 .0199"><freejoint/><geom size=".02" friction=".7" condim="4"/></body>',
+        '<option cone="elliptic" impratio="10"/><actuator><motor joint="arm" gear=".5"/></actuator>',
+    )
+    errors = step_errors(model, random_states(model, 256, episode=4), "float32")
+    assert errors.velocity.max() < 1e-4

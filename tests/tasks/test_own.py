@@ -206,3 +206,9 @@ def test_a_run_follows_the_curriculum_on_any_ranks_and_shows_and_logs_mujocos_sh
     share = np.mean(rewards >= 400)
     assert 0 < share == pytest.approx(es_mpi.load("one").log.launches[0]["fallback_share"])
     assert f"MuJoCo took {100 * share:.3g}% of the steps" in shown
+
+
+def test_a_range_finder_looks_through_what_an_episode_makes_invisible():
+    problem, plain = engines("Glass")
+    assert "randomizes model.mat_rgba" in problem.engine_note
+    assert set(assert_as_python(problem, plain, seeds=range(8)).episodes["reward"].round()) == {-80, 72}
