@@ -41,7 +41,7 @@ class _Scheduled(Section):
 
 
 class SearchSettings(_Scheduled):
-    """Each method has defaults of its own. The symbols are those of [Methods](methods.md)."""
+    """Each method has defaults of its own. The symbols are those of [Algorithms](algorithms.md)."""
 
     method: Annotated[str, one_of(METHODS)] = DEFAULT_METHOD
     """Sets the defaults of the other `search` and `optimizer` keys, and nothing else. A function of over 500
