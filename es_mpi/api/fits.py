@@ -58,8 +58,9 @@ def fit_of(config: Config, checkpoint: Checkpoint, residuals: int) -> Fit | None
         axes = np.array([space.coordinate[name] for name in names], int)
     x, log = best.params[axes], box.logarithmic[axes]
     values = np.array([space.decode(best.params)[name] for name in names], float) if space else x
+    least = saved.get("least_sizes", gauss_newton.NEAR_ZERO * box.scale)
     near = 1e-6 * np.minimum(box.scale, box.upper - box.lower)[axes]
-    near = np.minimum(near, 1e-6 * abs(x)) + 1e-14 * box.scale[axes]
+    near = np.minimum(near, 1e-6 * abs(x)) + 1e-12 * least[axes]
     bound = 1.0 * (box.upper[axes] - x <= near) - (x - box.lower[axes] <= near)
     warnings = [
         f"{name} sits on its {'lower' if side < 0 else 'upper'} bound, so it has no error bar, and the "
@@ -91,7 +92,7 @@ def fit_of(config: Config, checkpoint: Checkpoint, residuals: int) -> Fit | None
             "it has no effect" if len(undetermined) == 1 else "they have no effect, or make up for each other"
         )
         warnings.append(f"the data do not determine {', '.join(undetermined)}: {how}")
-    sizes = np.where(log, 1.0, np.maximum(abs(x), 0.1 * box.scale[axes]))
+    sizes = np.where(log, 1.0, np.maximum(abs(x), 3 * least[axes]))
     for at in np.flatnonzero(np.isfinite(stderr) & (stderr > sizes)):
         warnings.append(f"the data barely determine {names[at]}: its error is larger than its value")
     if state.phase != gauss_newton.Phase.CONVERGED:

@@ -25,6 +25,8 @@ class Layout(NamedTuple):
     constraints: tuple[str, ...] = ()
     equalities: tuple[str, ...] = ()
     metrics: tuple[str, ...] = ()
+    tolerances: tuple[float, ...] = ()
+    """Of the equalities, once a run has seen their sizes."""
 
     @property
     def width(self) -> int:
@@ -53,7 +55,9 @@ class Layout(NamedTuple):
         """How far each constraint and equality is from holding: 0 where it does."""
         excess = rows[..., self.conditions].copy()
         equalities = excess[..., len(self.constraints) :]
-        equalities[:] = np.where(abs(equalities) <= EQUALITY_TOLERANCE, 0.0, abs(equalities))
+        equalities[:] = np.where(
+            abs(equalities) <= (self.tolerances or EQUALITY_TOLERANCE), 0.0, abs(equalities)
+        )
         return np.maximum(excess, 0.0)
 
     def feasible(self, rows: Floats) -> Any:

@@ -11,7 +11,7 @@ from es_mpi.config.coordinates import coordinates
 from es_mpi.config.parameters import Parameter
 from es_mpi.config.schema import Config
 from es_mpi.core import Floats, InputError, RunError, did_you_mean, seeds
-from es_mpi.core.outputs import Known, Layout, Malformed, Outcome
+from es_mpi.core.outputs import EQUALITY_TOLERANCE, Known, Layout, Malformed, Outcome
 from es_mpi.isolation.commands import CommandProblem
 from es_mpi.isolation.worker import CallError
 from es_mpi.problems import tables
@@ -170,13 +170,21 @@ def find_known(config: Config, problem: Problem, start: Floats) -> Known:
             outcome, tried = problem.try_out(points)
         else:
             outcome, tried = _try_function(config, problem, points)
-    layout = outcome.layout if outcome else Layout()
+    layout, at = outcome.layout if outcome else Layout(), tried - 1
+    if outcome and layout.equalities and tried < (config.stop.calls or math.inf) / 2:
+        # A fixed tolerance would be no constraint at all on small quantities. The start alone may keep it.
+        other, tried = _try_function(config, problem, points[at - 1][None])[0], tried + 1
+        rows = np.array([each.row_for(layout) for each in (outcome, other) if each])
+        sizes = np.nan_to_num(abs(rows[:, layout.conditions])).max(axis=0)[len(layout.constraints) :]
+        layout = layout._replace(
+            tolerances=tuple(EQUALITY_TOLERANCE * min(10 * each or 1, 1) for each in sizes.tolist())
+        )
     known = (
         table.known(layout) if table else Known(layout, points[:0], np.empty(0), np.empty((0, layout.width)))
     )
     if outcome and not outcome.failed:
         params, outputs = (
-            np.vstack([known.params, points[tried - 1]]),
+            np.vstack([known.params, points[at]]),
             np.vstack([known.outputs, outcome.row]),
         )
         known = Known(layout, params, np.append(known.values, outcome.value), outputs)
@@ -187,7 +195,7 @@ def find_known(config: Config, problem: Problem, start: Floats) -> Known:
         and not (noisy or is_fit)
         and tried < (config.stop.calls or math.inf) / 2
     ):
-        again = _try_function(config, problem, points[tried - 1 : tried])[0]  # a model would learn the noise
+        again = _try_function(config, problem, points[at][None])[0]  # a model would learn the noise
         noisy, tried = (
             bool(again and not again.failed and not math.isclose(again.value, outcome.value, rel_tol=1e-4)),
             tried + 1,

@@ -1,6 +1,7 @@
 """Descents that CMA-ES makes from the best point, before it may say that it has converged.
 
 - One looks closely at a best point that is better than any level at which a descent has ended.
+- One takes the parameters that have ended on a plateau back to their start, which a first σ may dwarf.
 - One for each choice of a categorical parameter holds that choice. Left free, a descent soon settles on
   whichever looked best before the numbers were fitted to it.
 """
@@ -13,7 +14,7 @@ from es_mpi.core import Floats, Ints
 from es_mpi.search.named import Named
 from es_mpi.search.restarts import AUTO_RESTARTS, NOTHING
 
-CLOSER = (1e-1, 1e-3, 1e-5, 1e-7)
+CLOSER = (1e-1, 1e-3, 1e-5, 1e-8, 1e-11)
 """The σ of each closer look at one point, as a share of the first."""
 
 
@@ -38,6 +39,7 @@ class Detours(Named):
     champion_fitness: float = NOTHING
     closer_looks: int = 0
     """At this champion."""
+    went_back: bool = False
     on_detour: bool = False
     restarts_done: bool = False
     last_restart: int = AUTO_RESTARTS

@@ -220,3 +220,12 @@ def test_an_error_names_no_folder_that_is_gone():
         es_mpi.minimize(lambda x: 1 / 0, [1.0])
     assert "x = [1.0]" in raised.value.__notes__[0]
     assert "/" not in raised.value.__notes__[0]
+
+
+@pytest.mark.parametrize(("start", "width"), [(1.7e9, 10), (0, 1e-9), (1550.1, 0.05)])
+def test_a_start_in_a_narrow_well_is_not_given_up_for_the_plateau_around_it(start, width):
+    def f(x):
+        return 1 - np.exp(-(((x[0] - start) / width - 0.5) ** 2)) + (x[1] - 2) ** 2
+
+    result = es_mpi.minimize(f, [start, 1])
+    assert (result.success, result.fun < 1e-10) == (True, True)

@@ -70,3 +70,16 @@ def test_with_no_feasible_point_the_run_fails_and_names_the_worst_violation():
 def test_a_method_that_would_ignore_them_is_refused():
     with pytest.raises(es_mpi.InputError, match="snes cannot keep constraints"):
         es_mpi.minimize(distance, [0, 0], method="snes", constraints={"type": "ineq", "fun": np.sum})
+
+
+def test_a_value_with_no_bound_is_no_success():
+    result = es_mpi.minimize(
+        lambda x: -x[0], [1, 1], constraints={"type": "ineq", "fun": lambda x: 1 - x[1] ** 2}
+    )
+    assert (result.success, result.message[:8]) == (False, "diverged")
+
+
+def test_an_equality_of_small_quantities_holds_too():
+    total = LinearConstraint([1, 1], 4e-9, 4e-9)
+    result = es_mpi.minimize(lambda x: np.square(1e9 * x - 1).sum(), [2e-9, 2e-9], constraints=total)
+    assert result.fun == pytest.approx(2, rel=1e-4)

@@ -188,3 +188,35 @@ def test_the_residuals_of_an_unfinished_generation_are_kept_in_the_journal():
     assert sum(calls.count(x) for x in finished) <= 3  # a resume repeats one, to see that nothing has changed
     es_mpi.train(f, "whole", settings)
     assert_same_run("whole", "parts")
+
+
+@pytest.mark.parametrize(
+    ("centre", "width", "height"), [(1e6, 10, 1), (1.7e9, 10, 1), (0, 1e-6, 1), (0, 1e-12, 1), (0, 1, 1e15)]
+)
+def test_units_and_origins_change_neither_the_fit_nor_its_error_bars(centre, width, height):
+    """The peak's place and the floor start far from their own sizes, or at 0."""
+
+    def peak(u, a, middle, w, floor):
+        return a * np.exp(-0.5 * ((u - middle) / w) ** 2) + floor
+
+    u, units = np.linspace(-5, 5, 40), np.array([height, width, width, height])
+    y = peak(u, 2, 0.5, 1, 0.1) + np.random.default_rng(0).normal(0, 0.02, 40)
+    best, covariance = scipy.optimize.curve_fit(peak, u, y, [2, 0.5, 1, 0.1])
+    origin = np.array([0, centre, 0, 0])
+    fit = es_mpi.least_squares(
+        lambda x: peak(centre + width * u, *x) - height * y, origin + units * [1, 0, 1.5, 0]
+    )
+    assert (fit.success, fit.warnings) == (True, [])
+    assert fit.nfev < 300
+    np.testing.assert_allclose((fit.x - origin) / units, best, atol=1e-4)
+    np.testing.assert_allclose(fit.stderr / units, np.sqrt(covariance.diagonal()), rtol=0.01)
+
+
+def test_a_tiny_parameter_may_start_on_its_bound_of_0():
+    def diode(x):
+        return x[0] * np.expm1(np.linspace(0.4, 0.7, 40) / x[1] / 0.02585)
+
+    y = diode([1e-14, 1.1]) + np.random.default_rng(0).normal(0, 1e-6, 40)
+    fit = es_mpi.least_squares(lambda x: diode(x) - y, [0, 1], bounds=([0, 1], [1, 2]))
+    assert (fit.success, fit.warnings) == (True, [])
+    assert (abs(fit.x - [1e-14, 1.1]) < np.minimum(3 * fit.stderr, [2e-15, 0.01])).all()

@@ -13,7 +13,7 @@ import numpy as np
 
 from es_mpi.core import Floats, InputError, Ints, Mask, RunError, State, StrategyState
 from es_mpi.core.jit import kernel
-from es_mpi.search.detours import Detours
+from es_mpi.search.detours import CLOSER, Detours
 from es_mpi.search.distribution import Distribution, rates
 from es_mpi.search.folding import fold, unfold
 from es_mpi.search.lagrangian import Lagrangian
@@ -396,8 +396,13 @@ class CmaEs(Sequential):
             search.progress,
             self.setup.restarts,
         )
-        if end.ending == Ending.DIVERGED:
-            before.finished, before.record_ending = True, end.ending
+        # Penalties grow along with a value that has no bound, so that it seems to stagnate.
+        runs_away = (
+            min((search.normal.sigma / self._wide).max(), abs(descent.bests[-1]) / (before.first_spread or 1))
+            > 1e9
+        )
+        if end.ending == Ending.DIVERGED or (search.lagrangian and runs_away and before.best > NOTHING):
+            before.finished, before.record_ending = True, Ending.DIVERGED
             return search
         if detours and end.ending in (Ending.FLAT, Ending.SETTLED) and not search.lagrangian:
             settled_at = float(descent.bests[-1])  # a lucky sample may be far from where it ended
@@ -416,6 +421,18 @@ class CmaEs(Sequential):
             margin = max(10 * end.sameness, 1e-9 * abs(progress.record))
             unexplained = detours.champion_fitness > progress.record + margin
             unexplained &= progress.record_ending != Ending.STAGNATED and end.ending != Ending.STAGNATED
+            idle = self._real & (search.normal.sigma > 1e-3 * self._first)
+            if (
+                end.ending == Ending.FLAT
+                and idle.any()
+                and (self._real & ~idle).any()
+                and not (unexplained or detours.went_back)
+            ):
+                detours.went_back = detours.on_detour = True
+                mean = np.where(idle, descent.start, unfold(detours.champion, self._box))
+                return self._descent(
+                    descent.start, mean, CLOSER[-1] * self._first, progress, detours, descent.draw
+                )
             if share := detours.next(self._groups, unexplained):
                 size = np.minimum(self._first, np.where(detours.champion, abs(detours.champion), np.inf))
                 mean, sigma = unfold(detours.champion, self._box), self._first if share == 1 else share * size

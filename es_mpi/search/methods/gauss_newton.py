@@ -34,6 +34,9 @@ PATIENCE = 60
 WIDEST = 0.7
 """The most radius, unless the model has just proved linear. Longer steps jump into other valleys."""
 RETRIES = 4
+RUNGS = np.array([float(f"1e{power}") for power in range(-24, 20, 2)])
+"""The steps of a ladder, as multiples of the size that was assumed."""
+MOST_RESIZES = 4
 RADII = (1, 4, 1 / 4, 2, 1 / 2, 16, 1 / 16, 8, 1 / 8, 64, 1 / 64, 1 / 256)
 """Multiples of the trust region's radius, for as many trials as a generation holds."""
 
@@ -48,6 +51,8 @@ class Phase(IntEnum):
     CMA_ES = 3
     CONVERGED = 4
     STALLED = 5
+    LADDER = 6
+    """Moves one parameter by every order of magnitude, to find its true size."""
 
 
 @dataclass
@@ -73,6 +78,11 @@ class Fit(Named):
     """Their residuals. NaN cannot stand in a state, so those of a failed call are `NOTHING`."""
     promised: Floats
     """The gain that each trial promises."""
+    least_sizes: Floats
+    most_sizes: Floats
+    """Of each coordinate. Between the two, its size is its distance from 0."""
+    doubted: Ints
+    """1 for each row whose differences were not linear, or showed nothing at a value near 0."""
     phase: Phase = Phase.DIFFERENCES
     count: int = 0
     called: int = 0
@@ -99,6 +109,11 @@ class Fit(Named):
     quiet: int = 0
     """Subspaces in a row that had nothing to gain."""
     after_cma: bool = False
+    first_length: float = 0.0
+    """Of the residuals where it began."""
+    resizes: int = 0
+    resized: bool = False
+    """Whether one of the ladders in hand has changed a size."""
 
     @property
     def cost(self) -> float:
@@ -203,12 +218,37 @@ class GaussNewton(Sequential):
         fit = self._fit_from(known.params[known.values.argmax()] if len(known.values) else params)
         return self._hand_over(fit) if self._discrete.any() or not len(self._real) else fit.save()
 
-    def _fit_from(self, x: Floats) -> Fit:
+    def _fit_from(self, x: Floats, earlier: Fit | None = None) -> Fit:
+        """With the sizes of the `earlier` one."""
         m, axes = self.setup.known.layout.residuals, self._subspace(0)
-        p, rows = len(axes), max(2 * len(axes) + 4, 0 if self.setup.thrifty else self.size)
+        p, rows = len(axes), max(2 * len(axes) + 4, len(RUNGS), 0 if self.setup.thrifty else self.size)
         per_row = np.zeros(p), np.full(p, FIRST_STEP), np.ones(p, np.int64)
         round_ = np.zeros((rows, len(x))), np.zeros((rows, m)), np.zeros(len(RADII))
-        fit = Fit(x, x, np.zeros(m), axes, np.zeros((p, m)), *per_row, np.zeros(len(x)), np.zeros(m), *round_)
+        sizes = NEAR_ZERO * self._box.scale, np.full(len(x), -NOTHING), np.zeros(p, np.int64)
+        fit = Fit(
+            x,
+            x,
+            np.zeros(m),
+            axes,
+            np.zeros((p, m)),
+            *per_row,
+            np.zeros(len(x)),
+            np.zeros(m),
+            *round_,
+            *sizes,
+        )
+        if earlier:
+            fit.origin, fit.least_sizes, fit.most_sizes = (
+                earlier.origin,
+                earlier.least_sizes,
+                earlier.most_sizes,
+            )
+            fit.residuals, fit.knows_residuals, fit.first_length = (
+                earlier.residuals,
+                True,
+                earlier.first_length,
+            )
+            fit.after_cma, fit.resizes = earlier.after_cma, earlier.resizes + 1
         self._plan_differences(fit)
         return fit
 
@@ -220,16 +260,19 @@ class GaussNewton(Sequential):
         dealt = self._real[self._uniform(2 + sweep, len(self._real)).argsort(kind="stable")]
         return np.sort(dealt.take(np.arange(SUBSPACE) + place * SUBSPACE, mode="wrap"))
 
-    def _sizes(self, x: Floats) -> Floats:
+    def _sizes(self, fit: Fit, x: Floats) -> Floats:
         """What a step is measured against: a parameter's own size, unless it is near 0."""
         box = self._box
-        sizes = np.where(box.logarithmic, 1.0, np.maximum(abs(x), NEAR_ZERO * box.scale))
-        return np.minimum(sizes * self._jitter, box.upper - box.lower)
+        sizes = np.where(box.logarithmic, 1.0, np.maximum(abs(x), fit.least_sizes))
+        return np.minimum(np.minimum(sizes, fit.most_sizes) * self._jitter, box.upper - box.lower)
 
     def _stencil(self, fit: Fit, x: Floats, rows: Ints) -> Floats:
         """A point for each row, and then a second for central differences. At a bound, both lie inside."""
         axes, lower, upper = fit.axes[rows], self._box.lower, self._box.upper
-        step = fit.steps[rows] * self._sizes(x)[axes] * (-1) ** fit.retries
+        step = (
+            np.maximum(fit.steps[rows] * self._sizes(fit, x)[axes], 2e-15 * abs(x[axes]))
+            * (-1) ** fit.retries
+        )
 
         def inside(offsets: Floats) -> Mask:
             return (lower[axes] <= x[axes] + offsets) & (x[axes] + offsets <= upper[axes])
@@ -250,7 +293,7 @@ class GaussNewton(Sequential):
         fit.missing = np.ones(len(fit.axes), np.int64) if rows is None else rows
         parts = [fit.x] * (not fit.knows_residuals) + [self._stencil(fit, fit.x, np.flatnonzero(fit.missing))]
         if fit.probes:
-            step = fit.spacing * self._sizes(fit.x) * np.isin(np.arange(len(fit.x)), fit.axes)
+            step = fit.spacing * self._sizes(fit, fit.x) * np.isin(np.arange(len(fit.x)), fit.axes)
             step = np.where(fit.x + 2 * step <= self._box.upper, step, -step)
             parts += [fit.x + step, fit.x + 2 * step]
         self._plan(fit, Phase.DIFFERENCES, parts)
@@ -266,7 +309,7 @@ class GaussNewton(Sequential):
         if not promised[0] > self._floor(fit) / 10 or _length(steps[0]) < 1e-15:
             return False
         points = np.tile(fit.x, (len(steps), 1))
-        points[:, fit.axes] += np.array(steps) * self._sizes(fit.x)[fit.axes]
+        points[:, fit.axes] += np.array(steps) * self._sizes(fit, fit.x)[fit.axes]
         # Rounding must not leave a parameter a hair inside the bound at which its step was to end.
         for bound in (self._box.lower, self._box.upper):
             points = np.where(abs(points - bound) <= 1e-14 * abs(points - fit.x), bound, points)
@@ -286,18 +329,21 @@ class GaussNewton(Sequential):
         count, axes = len(rows), fit.axes[rows]
         offsets = (points - fit.x)[np.arange(len(points)), np.resize(axes, len(points))].reshape(-1, count, 1)
         slopes = (measured - fit.residuals).reshape(len(offsets), count, -1) / offsets
+        bent = _lengths(slopes[0] - slopes[-1]) > 0.3 * _lengths(slopes[0])
         if fit.central:  # the slope at x of the parabola through the three points
             slopes[0] = (offsets[1] * slopes[0] - offsets[0] * slopes[1]) / (offsets[1] - offsets[0])
         failed = (measured[:, 0] == NOTHING).reshape(-1, count).any(axis=0) | ~(_lengths(slopes[0]) < 1e150)
         fit.jacobian, fit.row_errors, fit.steps = fit.jacobian.copy(), fit.row_errors.copy(), fit.steps.copy()
         fit.jacobian[rows] = np.where(failed[:, None], 0.0, slopes[0])
-        lengths, steps, sizes = _lengths(fit.jacobian[rows]), fit.steps[rows], self._sizes(fit.x)[axes]
+        lengths, steps, sizes = _lengths(fit.jacobian[rows]), fit.steps[rows], self._sizes(fit, fit.x)[axes]
         truncation = np.maximum(steps * steps if fit.central else steps, 1e-7)
         fit.row_errors[rows] = fit.noise / (steps * sizes) + truncation * lengths
         # The best step balances the noise against the curvature, which is taken to go with the size.
         share = fit.noise / np.maximum(lengths * sizes, 1e-300)
         best = 2 * np.sqrt(np.sqrt(share * np.sqrt(share)) if fit.central else share)
         best = np.clip(best, LEAST_STEP, np.minimum(MOST_STEP, 30 * steps))
+        fit.doubted, near_zero = fit.doubted.copy(), abs(fit.x[axes]) <= fit.least_sizes[axes]
+        fit.doubted[rows] = bent | (near_zero & (lengths <= 10 * fit.row_errors[rows]))
         drowned = (lengths <= fit.row_errors[rows]) & (steps < MOST_STEP)
         best = np.where(drowned, np.minimum(MOST_STEP, 30 * steps), steps if fit.probes else best)
         fit.steps[rows] = np.where(failed, 0.7 * steps, best)
@@ -330,6 +376,14 @@ class GaussNewton(Sequential):
 
     def _after_stencil(self, fit: Fit, rows: Ints, points: Floats, measured: Floats) -> StrategyState:
         again = self._take_differences(fit, rows, points, measured)
+        fit.first_length = fit.first_length or _length(fit.residuals)
+        # A start at 0 tells no size. One that would change the residuals a thousandfold is far too large.
+        enough, least = fit.first_length / _lengths(fit.jacobian), fit.least_sizes[fit.axes]
+        vast = (1e3 * enough < least) & (abs(fit.x[fit.axes]) < least) & (enough > 0)
+        if vast.any() and fit.resizes < MOST_RESIZES and len(again) == len(self._real):
+            fit.least_sizes = fit.least_sizes.copy()
+            fit.least_sizes[fit.axes[vast]] = NEAR_ZERO * enough[vast]
+            return self._fit_from(fit.x, fit).save()
         if again.any() and fit.retries < RETRIES:
             fit.retries += 1
             self._plan_differences(fit, again)
@@ -343,7 +397,7 @@ class GaussNewton(Sequential):
         return self._go_on(fit)
 
     def _after_trials(self, fit: Fit) -> StrategyState:
-        trials, sizes = fit.trials, self._sizes(fit.x)
+        trials, sizes = fit.trials, self._sizes(fit, fit.x)
         gains = fit.cost - np.minimum(np.square(_lengths(fit.measured[:trials])), -NOTHING)
         has_differences = np.arange(trials) < fit.with_differences
         best = int(np.where(has_differences & (gains > 0), 1.5 * gains, gains).argmax())
@@ -394,10 +448,10 @@ class GaussNewton(Sequential):
         """With `careful`, a parameter changes its sign only from near 0: a pole often lies there."""
         x, lower, upper = fit.x, self._box.lower, self._box.upper
         if careful:
-            far = ~self._box.logarithmic & (abs(x) > NEAR_ZERO * self._box.scale)
+            far = ~self._box.logarithmic & (abs(x) > fit.least_sizes)
             lower = np.where(far & (x > 0), np.maximum(lower, 0.3 * x), lower)
             upper = np.where(far & (x < 0), np.minimum(upper, 0.3 * x), upper)
-        return Linear(fit, self._sizes(x)[fit.axes], lower, upper)
+        return Linear(fit, self._sizes(fit, x)[fit.axes], lower, upper)
 
     def _go_on(self, fit: Fit, in_vain: bool = False) -> StrategyState:
         """Tries steps, measures the Jacobian better, or ends. `in_vain`: the last trial gained nothing."""
@@ -414,6 +468,9 @@ class GaussNewton(Sequential):
             return self._next_subspace(fit, quiet=True)
         precise = fit.central or (settled and (fit.row_errors <= 1e-5 * _lengths(fit.jacobian)).all())
         if fit.fresh and precise and (settled or not fit.probes):
+            if fit.doubted.any():
+                self._plan(fit, Phase.LADDER, [self._ladder(fit)])
+                return fit.save()
             return self._end(fit, settled or 0 <= promised <= max(1e-7 * fit.cost, 30 * self._floor(fit)))
         if fit.fresh and not fit.central:
             fit.central = fit.probes = True
@@ -422,6 +479,42 @@ class GaussNewton(Sequential):
             fit.bend = np.zeros(len(fit.bend))
         self._plan_differences(fit)
         return fit.save()
+
+    def _ladder(self, fit: Fit) -> Floats:
+        """Along the first doubted axis, upwards. Only one near 0 may be larger than was assumed."""
+        axis, box = fit.axes[fit.doubted.argmax()], self._box
+        x, steps = fit.x[axis], RUNGS * self._sizes(fit, fit.x)[axis]
+        sign, room = max((1, box.upper[axis] - x), (-1, x - box.lower[axis]), key=lambda side: side[1])
+        useful = (
+            (steps > 1e-15 * abs(x)) & (steps <= room) & ((RUNGS <= 1) | (abs(x) <= fit.least_sizes[axis]))
+        )
+        points = np.tile(fit.x, (max(int(useful.sum()), 1), 1))
+        points[: np.count_nonzero(useful), axis] += sign * steps[useful]
+        return points
+
+    def _after_ladder(self, fit: Fit) -> StrategyState:
+        """A peak of width 10 at 1e9 has a size of 10: that is how far two rungs give the same slope. With the
+        wrong size, differences take its curvature for noise, and nothing seems left to gain."""
+        row = int(fit.doubted.argmax())
+        axis, fit.doubted = fit.axes[row], fit.doubted * (np.arange(len(fit.axes)) != row)
+        steps, measured = fit.planned[: fit.count, axis] - fit.x[axis], fit.measured[: fit.count]
+        slopes = (measured - fit.residuals) / steps[:, None]
+        lengths = _lengths(slopes)
+        linear = 1 + np.flatnonzero(_lengths(slopes[1:] - slopes[:-1]) < 0.3 * lengths[:-1])
+        if len(linear):
+            assumed, size = self._sizes(fit, fit.x)[axis], 10 * abs(steps[linear[-1]])
+            if size > assumed:  # then what counts is how far it must go to matter
+                size = min(size, max(assumed, math.sqrt(fit.cost) / lengths[linear[-1]]))
+            if not assumed / 300 < size < 300 * assumed:
+                own = np.arange(len(fit.x)) == axis
+                fit.least_sizes, fit.resized = np.where(own, size, fit.least_sizes), True
+                fit.most_sizes = np.where(own & (abs(fit.x) > 100 * size), size, fit.most_sizes)
+        if fit.doubted.any():
+            self._plan(fit, Phase.LADDER, [self._ladder(fit)])
+            return fit.save()
+        if not fit.resized:
+            return self._go_on(fit, in_vain=True)
+        return self._fit_from(fit.x, fit).save() if fit.resizes < 2 * MOST_RESIZES else self._hand_over(fit)
 
     def _next_subspace(self, fit: Fit, quiet: bool) -> StrategyState:
         fit.quiet, fit.subspaces = fit.quiet + 1 if quiet else 0, fit.subspaces + 1
@@ -441,7 +534,9 @@ class GaussNewton(Sequential):
             return self._hand_over(fit)
         fit.phase = Phase.CONVERGED
         if idle.any() and not exact and not fit.after_cma:
-            steps = (2 * self._uniform(1, 4 * len(fit.x)) - 1).reshape(4, -1) * self._box.scale
+            steps = (2 * self._uniform(1, 4 * len(fit.x)) - 1).reshape(4, -1) * np.maximum(
+                self._box.scale, fit.least_sizes
+            )
             self._plan(fit, Phase.IDLE_AXES, [fit.x + steps * np.isin(np.arange(len(fit.x)), fit.axes[idle])])
         return fit.save()
 
@@ -485,6 +580,8 @@ class GaussNewton(Sequential):
         fit.called += len(fitness)
         if fit.called < fit.count:
             saved = fit.save()
+        elif fit.phase == Phase.LADDER:
+            saved = self._after_ladder(fit)
         elif fit.phase == Phase.IDLE_AXES:
             changes = [_length(each - fit.residuals) for each in fit.measured[:4] if each[0] > NOTHING]
             fit.phase = Phase.CONVERGED
@@ -498,7 +595,7 @@ class GaussNewton(Sequential):
         phase = Phase(int(strategy_state["phase"]))
         if phase == Phase.CMA_ES:
             return CmaEs.stop_reason(strategy_state)
-        return phase.name.lower() if phase >= Phase.CONVERGED else None
+        return phase.name.lower() if phase in (Phase.CONVERGED, Phase.STALLED) else None
 
     @staticmethod
     def convergence(strategy_state: StrategyState) -> str | None:
