@@ -155,6 +155,23 @@ class _Table:
         return Known(layout, self.points[whole], numbers[whole, 0], numbers[whole, 1:])
 
 
+def _check_table(config: Config, problem: Problem, known: Known) -> int:
+    """Refuses a table whose best row the function no longer gives. Gives the calls that it made."""
+    row = best_known(known, config.problem.sense)
+    logged, point = known.values[row], known.params[row][None]
+    rounding = 1e-4 * abs(logged) + 1e-6 * np.median(abs(known.values))  # a table may have few digits
+    first = _try_function(config, problem, point)[0]
+    if not first or first.failed or abs(first.value - logged) <= rounding:
+        return 1
+    second = _try_function(config, problem, point)[0]
+    if second and abs(second.value - first.value) < 1e-3 * abs(first.value - logged):  # so it is no noise
+        raise InputError(
+            f"problem.known: {config.problem.known} is of another function: its best row has {logged:.9g}, "
+            f"and that point now gives {first.value:.9g}. To search from there, make it the start"
+        )
+    return 2
+
+
 def find_known(config: Config, problem: Problem, start: Floats) -> Known:
     """The trial is at a point that the table lacks. A built-in function needs none."""
     settings = config.problem
@@ -182,6 +199,8 @@ def find_known(config: Config, problem: Problem, start: Floats) -> Known:
     known = (
         table.known(layout) if table else Known(layout, points[:0], np.empty(0), np.empty((0, layout.width)))
     )
+    if table and len(known.values) and not problem.noisy and tried < (config.stop.calls or math.inf) / 2:
+        tried += _check_table(config, problem, known)
     if outcome and not outcome.failed:
         params, outputs = (
             np.vstack([known.params, points[at]]),

@@ -40,7 +40,7 @@ def test_known_points_are_the_start_and_are_not_called_again(saved):
     Path("known.csv").write_text(saved(Path("known.csv").read_text()))
     run = on_grid(after := [], "second", problem={"known": "known.csv"})
     assert run.config.problem.space.decode(run.params(0)) == first.best.parameters or after[0] not in before
-    assert set(after) & set(before) <= {tuple(run.best.parameters.values())}
+    assert set(after) & set(before) <= {tuple(each.best.parameters.values()) for each in (first, run)}
     assert run.best.parameters == {"n": 3, "m": 6, "law": "b"}
     Path("known.csv").unlink()
     run.replay.verify()
@@ -89,3 +89,9 @@ def test_stop_calls_is_never_exceeded(kind, limit):
     assert result.nfev == len(calls) <= limit
     assert limit < 9 or math.isfinite(result.fun)
     assert result.success or len(calls) >= limit / 2 - 6
+
+
+def test_a_table_of_another_function_is_refused():
+    Path("known.csv").write_text("n,m,law,value\n1,1,a,0.5")
+    with pytest.raises(es_mpi.InputError, match=r"its best row has 0\.5, and that point now gives 7\.37"):
+        on_grid([], "out", problem={"known": "known.csv"})

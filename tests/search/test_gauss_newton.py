@@ -220,3 +220,9 @@ def test_a_tiny_parameter_may_start_on_its_bound_of_0():
     fit = es_mpi.least_squares(lambda x: diode(x) - y, [0, 1], bounds=([0, 1], [1, 2]))
     assert (fit.success, fit.warnings) == (True, [])
     assert (abs(fit.x - [1e-14, 1.1]) < np.minimum(3 * fit.stderr, [2e-15, 0.01])).all()
+
+
+@pytest.mark.parametrize("start", [[4, 1, 1], [1, 1, 0], START])
+def test_inputs_that_are_rounded_leave_the_error_bars_about_right(start):
+    fit = es_mpi.least_squares(lambda x: misfit([float(f"{each:.3g}") for each in x]), start)
+    np.testing.assert_allclose(fit.stderr, STDERR, rtol=0.35)

@@ -344,7 +344,8 @@ class GaussNewton(Sequential):
         best = np.clip(best, LEAST_STEP, np.minimum(MOST_STEP, 30 * steps))
         fit.doubted, near_zero = fit.doubted.copy(), abs(fit.x[axes]) <= fit.least_sizes[axes]
         fit.doubted[rows] = bent | (near_zero & (lengths <= 10 * fit.row_errors[rows]))
-        drowned = (lengths <= fit.row_errors[rows]) & (steps < MOST_STEP)
+        # A rounded input makes stairs, which also look bent until a step spans many.
+        drowned = (bent | (lengths <= fit.row_errors[rows])) & (steps < MOST_STEP)
         best = np.where(drowned, np.minimum(MOST_STEP, 30 * steps), steps if fit.probes else best)
         fit.steps[rows] = np.where(failed, 0.7 * steps, best)
         again = np.zeros(len(fit.axes), np.int64)
