@@ -86,6 +86,8 @@ def least_squares(
     if x_scale is not None and not isinstance(x_scale, str):
         settings["problem.scale"] = x_scale
     settings |= {"problem.function": adapted(fun, args, kwargs or {}, finish), "problem.start": as_vector(x0)}
+    if loss != "linear" and max_nfev:  # one call is kept for the plain residuals
+        max_nfev = max(max_nfev - 1, 1)
     options = {"ftol": ftol, "maxfev": max_nfev, **(options or {})}
     result, config, checkpoint = solve(settings, options, callback, out, comm)
     if not (fit := fit_of(config, checkpoint, len(checkpoint.best.outputs) if checkpoint.best else 0)):

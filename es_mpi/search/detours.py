@@ -2,6 +2,7 @@
 
 - One looks closely at a best point that is better than any level at which a descent has ended.
 - One takes the parameters that have ended on a plateau back to their start, which a first σ may dwarf.
+  If that changes nothing, and the start is 0, the next looks for them very far away.
 - One for each choice of a categorical parameter holds that choice. Left free, a descent soon settles on
   whichever looked best before the numbers were fitted to it.
 """
@@ -16,6 +17,8 @@ from es_mpi.search.restarts import AUTO_RESTARTS, NOTHING
 
 CLOSER = (1e-1, 1e-3, 1e-5, 1e-8, 1e-11)
 """The σ of each closer look at one point, as a share of the first."""
+FAR = 1e20
+"""The same, for the look far away."""
 
 
 def _chosen(point: Floats, groups: Ints) -> Floats:
@@ -36,6 +39,8 @@ class Detours(Named):
     """The champion's choices when the last descent ended."""
     untried: Ints
     """1 for a choice that has not been held beside the other choices of `anchor`."""
+    unfelt: Ints
+    """1 for a parameter that the descent in hand has taken back to a start of 0, with no bounds."""
     champion_fitness: float = NOTHING
     closer_looks: int = 0
     """At this champion."""
@@ -47,7 +52,9 @@ class Detours(Named):
 
     @classmethod
     def first(cls, start: Floats, groups: Ints) -> "Detours":
-        return cls(start, np.zeros(len(start)), np.zeros(len(start)), (groups >= 0).astype(np.int64))
+        return cls(
+            start, np.zeros(len(start)), np.zeros(len(start)), (groups >= 0).astype(np.int64), 0 * groups
+        )
 
     def next(self, groups: Ints, unexplained: bool) -> float | None:
         """The share of the first σ for the next detour, if one is due. It sets `held` for the next descent.

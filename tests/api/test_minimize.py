@@ -229,3 +229,9 @@ def test_a_start_in_a_narrow_well_is_not_given_up_for_the_plateau_around_it(star
 
     result = es_mpi.minimize(f, [start, 1])
     assert (result.success, result.fun < 1e-10) == (True, True)
+
+
+def test_a_huge_parameter_that_starts_at_0_is_found_and_one_with_no_effect_does_no_harm():
+    assert es_mpi.minimize(lambda x: (x[0] - 1) ** 2 + (x[1] / 1e30 - 1) ** 2, [0, 0]).fun < 1e-10
+    unused = es_mpi.minimize(lambda x: (x[0] - 1) ** 2 + 1, [0, 0])
+    assert (unused.success, unused.fun, unused.nfev < 2000) == (True, pytest.approx(1), True)

@@ -226,3 +226,8 @@ def test_a_tiny_parameter_may_start_on_its_bound_of_0():
 def test_inputs_that_are_rounded_leave_the_error_bars_about_right(start):
     fit = es_mpi.least_squares(lambda x: misfit([float(f"{each:.3g}") for each in x]), start)
     np.testing.assert_allclose(fit.stderr, STDERR, rtol=0.35)
+
+
+def test_a_robust_loss_keeps_within_max_nfev():
+    for most in range(8, 16):
+        assert es_mpi.least_squares(misfit, START, loss="huber", max_nfev=most).nfev <= most

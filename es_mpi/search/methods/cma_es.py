@@ -13,7 +13,7 @@ import numpy as np
 
 from es_mpi.core import Floats, InputError, Ints, Mask, RunError, State, StrategyState
 from es_mpi.core.jit import kernel
-from es_mpi.search.detours import CLOSER, Detours
+from es_mpi.search.detours import CLOSER, FAR, Detours
 from es_mpi.search.distribution import Distribution, rates
 from es_mpi.search.folding import fold, unfold
 from es_mpi.search.lagrangian import Lagrangian
@@ -421,6 +421,13 @@ class CmaEs(Sequential):
             margin = max(10 * end.sameness, 1e-9 * abs(progress.record))
             unexplained = detours.champion_fitness > progress.record + margin
             unexplained &= progress.record_ending != Ending.STAGNATED and end.ending != Ending.STAGNATED
+            unfelt, detours.unfelt = detours.unfelt == 1, 0 * detours.unfelt
+            if unfelt.any() and abs(end.level - before.record) <= end.sameness:
+                mean, sigma = (
+                    unfold(detours.champion, self._box),
+                    np.where(unfelt, FAR, CLOSER[-1]) * self._first,
+                )
+                return self._descent(descent.start, mean, sigma, progress, detours, descent.draw)
             idle = self._real & (search.normal.sigma > 1e-3 * self._first)
             if (
                 end.ending == Ending.FLAT
@@ -429,6 +436,9 @@ class CmaEs(Sequential):
                 and not (unexplained or detours.went_back)
             ):
                 detours.went_back = detours.on_detour = True
+                detours.unfelt = (idle & (descent.start == 0) & np.isinf(self._box[:2]).all(axis=0)).astype(
+                    np.int64
+                )
                 mean = np.where(idle, descent.start, unfold(detours.champion, self._box))
                 return self._descent(
                     descent.start, mean, CLOSER[-1] * self._first, progress, detours, descent.draw
