@@ -31,8 +31,9 @@ FLAT_ENOUGH = 0.1
 """A line search ends where the slope is this share of its first."""
 NEGLIGIBLE = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-9}
 """A step of this size, relative to the acceleration, is the last."""
-NEARLY_EXACT = {np.dtype(np.float32): 3e-3, np.dtype(np.float64): 1e-6}
-"""So is one of this size that leaves no zone, since Newton's method then squares the error."""
+NEARLY_EXACT = {np.dtype(np.float32): 5e-4, np.dtype(np.float64): 1e-6}
+"""So is one of this size that leaves no zone. Newton's method then squares the error, except near a cone's
+tip."""
 
 LEAST_SHARE = 0.01
 """No tree's acceleration counts as less than this share of the largest, whose rounding reaches it."""

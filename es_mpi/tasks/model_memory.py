@@ -1,7 +1,7 @@
 """Remembers an `MjModel`, to notice and undo what an episode's start does to it."""
 
 import ctypes
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from operator import attrgetter, eq
 from typing import Any
@@ -53,10 +53,13 @@ class ModelMemory:
         self._scalars = attrgetter(*self._scalar_names)
         self._saved_scalars = self._scalars(model)
         kept = [name for name in self.arrays if not ASSETS.match(name) and name != TERRAIN]
-        self._kept, self._terrain = self.saved(kept), self.saved([TERRAIN])
+        self._kept, self._large = (
+            self.saved(kept),
+            {name: self.saved([name]) for name in (TERRAIN, "mesh_vert")},
+        )
         self._deriving = self.saved(name for name in kept if not _DERIVING_NOTHING.match(name))
-        self.restores_terrain = True
-        """It may be megabytes, so whoever knows that it does not change can turn this off."""
+        self.unchanging: Collection[str] = ()
+        """Terrain and meshes may be megabytes. Whoever knows that they stay can spare their restoring."""
 
     def saved(self, names: Iterable[str]) -> Saved:
         """These arrays as they are now."""
@@ -71,8 +74,9 @@ class ModelMemory:
 
     def restore(self) -> None:
         self._kept.restore()
-        if self.restores_terrain:
-            self._terrain.restore()
+        for name, saved in self._large.items():
+            if name not in self.unchanging:
+                saved.restore()
         if self._scalars(self._model) != self._saved_scalars:
             for name, value in zip(self._scalar_names, self._saved_scalars, strict=True):
                 owner, _, field = name.partition(".")

@@ -157,7 +157,7 @@ class OwnTask(Robot):
         rare = [name for name in survey.physical() if is_large(name) and name not in names]
         self._for_rules, self._rare = Watch(model, survey, sorted(read)), survey.memory.saved(rare)
         self._for_lanes = Watch(model, survey, sorted({*survey.physical(), *read} - {*rare}))
-        self._rare_terrain = TERRAIN in rare
+        self._rare_names = rare
         self.varying = self._for_lanes.varying
 
     def obstacles(self) -> list[str]:
@@ -179,11 +179,11 @@ class OwnTask(Robot):
         as_loaded = self.env._es_mpi.as_loaded
         set_training_steps(self.env, training_steps)
         as_loaded.restore()
-        as_loaded.restores_terrain = not self._rare_terrain
+        as_loaded.unchanging = self._rare_names
         try:
             rows = list(map(self._row, seeds.tolist()))
         finally:
-            as_loaded.restores_terrain = True
+            as_loaded.unchanging = ()
         if self._rare.differs():  # some start changed them: find out which
             rows = [self._row(seed, self._rare) for seed in seeds.tolist()]
         blank, usual = np.zeros(self.start_size + self._for_lanes.size), [row is not None for row in rows]

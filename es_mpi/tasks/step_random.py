@@ -45,7 +45,7 @@ class StepRandom:
 
     def _fractions(self, shape: tuple[int, ...]) -> Any:
         """In [0, 1), with 53 random bits."""
-        if type(self._state) is np.int64:  # not traced
+        if self._state.__class__ is np.int64:  # not traced
             state, fractions = _draw(self._state, math.prod(shape))
             self._state = np.int64(state)
             return fractions.reshape(shape)

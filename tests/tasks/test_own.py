@@ -128,6 +128,8 @@ def test_an_episode_in_which_python_would_raise_is_left_to_python(engine):
         ("ChangesTheModel", "dof_damping.*must stay as it is during an episode"),
         ("CallsMujoco", "mujoco.mj_forward is not traced"),
         ("Swallows", "np.linalg.det is not traced"),
+        ("IsTrue", r"cranes.py, line \d+: `is True` and `is False` are not traced"),
+        ("AsksTheType", "the type of a number.*isinstance"),
         ("OwnStep", "its own step"),
         (
             "Disguised",
@@ -212,3 +214,11 @@ def test_a_range_finder_looks_through_what_an_episode_makes_invisible():
     problem, plain = engines("Glass")
     assert "randomizes model.mat_rgba" in problem.engine_note
     assert set(assert_as_python(problem, plain, seeds=range(8)).episodes["reward"].round()) == {-80, 72}
+
+
+def test_a_change_to_a_mesh_does_not_pile_up():
+    task = cranes.GrowsAMesh()
+    as_built = task.model.mesh_vert.copy()
+    for seed in range(2):
+        task.reset(seed=seed)
+        assert (task.model.mesh_vert == 2 * as_built).all()

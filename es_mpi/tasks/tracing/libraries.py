@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections import deque
 from collections.abc import Callable
 from functools import partial, reduce
 from types import ModuleType
@@ -79,12 +80,27 @@ class _Conversion:
     __ror__ = __or__
 
 
+def _example(x: Any) -> Any:
+    """A real value of the type that a stand-in stands for."""
+    if type(x) is not Traced:
+        return x
+    return np.ones(x.shape, x.dtype) if x.is_array else scalar(1, x.dtype, bool(lift(x.in_python)))
+
+
+def _attribute(x: Any, name: str, *default: Any) -> Any:
+    return getattr(x if hasattr(_example(x), name) else _example(x), name, *default)
+
+
+def _type(x: Any) -> type:
+    if isinstance(_example(x), int | float | list | tuple | deque | np.generic | np.ndarray):
+        raise CannotTrace("the type of a number or a sequence is not traced. Write isinstance")
+    return type(x)
+
+
 def _is_instance(x: Any, kinds: Any) -> bool:
     if isinstance(kinds, tuple):
         return any(_is_instance(x, kind) for kind in kinds)
-    if type(x) is Traced:
-        x = np.ones(x.shape, x.dtype) if x.is_array else scalar(1, x.dtype, bool(lift(x.in_python)))
-    return isinstance(x, kinds._kind if isinstance(kinds, _Conversion) else kinds)
+    return isinstance(_example(x), kinds._kind if isinstance(kinds, _Conversion) else kinds)
 
 
 class _Ufunc:
@@ -242,7 +258,10 @@ def _truth_of(real: Any, ufunc: np.ufunc, values: Any) -> Any:
 
 BUILTINS: dict[str, Any] = {
     **{kind.__name__: _Conversion(kind) for kind in (bool, int, float)},
-    **{name: Refused(f"it calls {name}") for name in ("print", "open", "input", "eval", "exec")},
+    **{name: Refused(f"it calls {name}") for name in ("print", "open", "input", "eval", "exec", "id")},
+    "type": _type,
+    "hasattr": lambda x, name: hasattr(_example(x), name),
+    "getattr": _attribute,
     "isinstance": _is_instance,
     "min": partial(_extreme, min, operator.lt),
     "max": partial(_extreme, max, operator.gt),

@@ -7,6 +7,7 @@ same stand-ins as the task's own methods do.
 
 import builtins
 import copy
+import dis
 import enum
 import inspect
 import sys
@@ -15,6 +16,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -60,6 +62,7 @@ class _Chosen:
         super().__setitem__(self._known(index), value)  # type: ignore[misc]
 
 
+_NEVER_TRACED = ("__init__", "__post_init__", "build", "initialize")
 _INDEXABLE = {kind: type(kind.__name__, (_Chosen, kind), {}) for kind in (list, tuple, deque)}
 _SEQUENCES = {kind: kind for kind in _INDEXABLE} | {ours: kind for kind, ours in _INDEXABLE.items()}
 
@@ -123,6 +126,15 @@ class Place(NamedTuple):
     owner: Any
     name: str
     value: Any
+
+
+def _line_of_is_true(code: CodeType) -> int | None:
+    """Of an `is True` or `is False`. No stand-in can answer for `is`."""
+    for pair in pairwise(dis.get_instructions(code)):
+        if pair[0].opname == "LOAD_CONST" and type(pair[0].argval) is bool and pair[1].opname == "IS_OP":
+            return pair[1].positions and pair[1].positions.lineno
+    inner = (_line_of_is_true(each) for each in code.co_consts if isinstance(each, CodeType))
+    return next(filter(None, inner), None)
 
 
 class Objects:
@@ -250,6 +262,11 @@ class Objects:
             self._note_class(value) if isinstance(value, type) else self._note_globals(vars(value))
             return Branch(value, None, False), []
         if (code := value.__code__) not in self._codes:
+            if code.co_name not in _NEVER_TRACED and (line := _line_of_is_true(code)):
+                raise CannotTrace(
+                    f"{Path(code.co_filename).name}, line {line}: `is True` and `is False` are not traced. "
+                    "Write `if x` or `if not x`"
+                )
             self._codes.add(code)
             self.mentioned.update(_names(code))
             self._note_globals(value.__globals__)
