@@ -21,6 +21,7 @@ from es_mpi.config.schema import Config
 from es_mpi.core import Floats, InputError, State, metrics
 from es_mpi.policies import normalizer, spaces
 from es_mpi.policies.policy import Policy
+from es_mpi.problems.fresh_code import fresh_code
 from es_mpi.problems.importing import recalled_maker
 from es_mpi.runs.build import build_architecture
 from es_mpi.storage.reader import Columns, Log
@@ -167,7 +168,7 @@ class Run:
         if self.config.problem.env is None:
             raise InputError(f"a function has no policy: use params(), or snapshot({which!r}).params")
         observations, actions = spaces.from_json(self.log.attributes["spaces"])
-        with recalled_maker(self.log.path.parent, self.config.policy.kind):
+        with fresh_code(), recalled_maker(self.log.path.parent, self.config.policy.kind):
             architecture = build_architecture(self.config, observations, actions, self.log.constants())
         snapshot = self.snapshot(which)
         return Policy(architecture, snapshot.params.copy(), normalizer.from_moments(snapshot.moments))

@@ -22,6 +22,7 @@ from es_mpi.config.resolve import resolve
 from es_mpi.config.schema import Config, flatten
 from es_mpi.config.sources import merge, read_overrides
 from es_mpi.core import Floats, InputError
+from es_mpi.problems.fresh_code import fresh_code
 from es_mpi.problems.importing import provided, remember_maker
 from es_mpi.runs.progress import Callback, Launch, RunResult, idle_note
 from es_mpi.storage.records import Checkpoint
@@ -115,7 +116,7 @@ def run_to_end(
     callback: Callable[[Progress], Any] | None,
 ) -> tuple[Config, RunResult]:
     """After an early stop that the caller did not ask for, the script must not go on as if it were done."""
-    with ExitStack() as objects:
+    with fresh_code(), ExitStack() as objects:
         folder = out or Path(objects.enter_context(tempfile.TemporaryDirectory(prefix="es-mpi-")))
         read_config = cache(lambda: _read_config(source, overrides, folder, objects))
         result = launch(read_config, folder, _Calling(callback), comm, keep_log=out is not None)

@@ -6,7 +6,7 @@ import re
 import sys
 import traceback
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from es_mpi.core import InputError, did_you_mean
+from es_mpi.problems.fresh_code import FILE_PREFIX, imported_files, importing_anew
 
 IN_MEMORY = "<python>"
 _provided: dict[str, ModuleType] = {}
@@ -28,20 +29,26 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}" + ("" if own else f" ({place.filename}, line {place.lineno})")
 
 
+def look_first_in(folders: Sequence[str]) -> None:
+    """An earlier run's folder may have a module of the same name."""
+    sys.path[:] = [*folders, *(each for each in sys.path if each not in folders)]
+
+
 def _import_file(path: Path) -> ModuleType:
-    name = f"_es_mpi_user_{zlib.crc32(bytes(path)):08x}"
-    if name in sys.modules:
-        return sys.modules[name]
+    name, files = f"{FILE_PREFIX}{zlib.crc32(bytes(path)):08x}", imported_files()
+    if path in files and name in sys.modules:
+        return files[path]
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
-    if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))  # as when it is run as a script: it can import its neighbours
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[name]
-        raise
+    look_first_in([str(path.parent)])  # as when it is run as a script: it can import its neighbours
+    with importing_anew(path.parent, spare_the_scripts=bool(_provided)):
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    files[path] = module
     return module
 
 
@@ -101,7 +108,10 @@ def import_module(where: str, setting: str) -> ModuleType:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # `es-mpi` must find what `python -m es_mpi` finds
     try:
-        return _import_file(Path(where)) if where.endswith(".py") else importlib.import_module(where)
+        if where.endswith(".py"):
+            return _import_file(Path(where))
+        with importing_anew(None, spare_the_scripts=bool(_provided)):
+            return importlib.import_module(where)
     except Exception as error:
         raise InputError(f"{setting}: cannot import {where}: {describe(error)}") from error
 

@@ -1,6 +1,5 @@
 """Turns settings into the parts of a run."""
 
-import sys
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,7 +17,7 @@ from es_mpi.policies.network import Blueprint, Network
 from es_mpi.policies.own import own
 from es_mpi.policies.policy import KINDS, REFERENCE, Architecture
 from es_mpi.problems.functions import FunctionProblem, VectorizedProblem
-from es_mpi.problems.importing import describe, import_callable
+from es_mpi.problems.importing import describe, import_callable, look_first_in
 from es_mpi.problems.problem import Problem, Trial
 from es_mpi.runs import calls, warm_start
 from es_mpi.runs.known import best_known, find_known
@@ -51,7 +50,7 @@ def build_architecture(
 
 
 def _find_code(config: Config) -> None:
-    sys.path[:0] = [folder for folder in config.problem.path if folder not in sys.path]
+    look_first_in(config.problem.path)
 
 
 def _make_env(config: Config) -> Env[Any, Any]:

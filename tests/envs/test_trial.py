@@ -26,7 +26,7 @@ def _less_patience(monkeypatch):
 
 def refusal(name, **overrides):
     with pytest.raises(es_mpi.InputError) as refused:
-        es_mpi.train(f"{OWN}:{name}", "out", ONCE | overrides)
+        es_mpi.train(name if callable(name) else f"{OWN}:{name}", "out", ONCE | overrides)
     assert not Path("out").exists()
     assert "\n" not in str(refused.value)
     return str(refused.value)
@@ -52,6 +52,7 @@ def showing(monkeypatch, space, observations):
     shows = import_callable(f"{OWN}:Shows", "")
     monkeypatch.setattr(shows, "observation_space", space)
     monkeypatch.setattr(shows, "observations", observations)
+    return shows
 
 
 @pytest.mark.parametrize(
@@ -73,8 +74,7 @@ def showing(monkeypatch, space, observations):
     ],
 )
 def test_an_observation_that_does_not_fit_is_named(monkeypatch, space, observations, cause):
-    showing(monkeypatch, space, observations)
-    assert cause in refusal("Shows")
+    assert cause in refusal(showing(monkeypatch, space, observations))
 
 
 @pytest.mark.parametrize(
@@ -87,8 +87,7 @@ def test_an_observation_that_does_not_fit_is_named(monkeypatch, space, observati
     ids=["float64-for-float32", "lists-that-drift", "flags"],
 )
 def test_harmless_liberties_are_let_through(monkeypatch, space, observations):
-    showing(monkeypatch, space, observations)
-    assert es_mpi.train(f"{OWN}:Shows", "out", ONCE).generations == 1
+    assert es_mpi.train(showing(monkeypatch, space, observations), "out", ONCE).generations == 1
 
 
 @pytest.mark.parametrize(("name", "overrides"), [("Endless", {"problem.horizon": 5}), ("Limited-v0", {})])

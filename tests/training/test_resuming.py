@@ -1,8 +1,6 @@
 """A resume goes on with the same run, and with the same problem."""
 
 import os
-import shutil
-import sys
 import tarfile
 import time
 from pathlib import Path
@@ -64,12 +62,7 @@ class Swing(es_mpi.MujocoTask):
 
 
 def edit(path, old, new):
-    """As if between two launches, each of which imports the file anew."""
     Path(path).write_text(Path(path).read_text().replace(old, new))
-    for name in [name for name in sys.modules if name.startswith("_es_mpi_user_")]:
-        if Path(sys.modules[name].__file__).parent == Path.cwd():
-            del sys.modules[name]
-    shutil.rmtree("__pycache__", ignore_errors=True)
 
 
 def train(**more):
@@ -237,10 +230,11 @@ def test_another_cpus_rounding_is_no_change_but_the_log_says_that_it_cannot_be_r
     assert (log.length, log.attributes["repeatable"], log.launches[-1]["cpu"]) == (5, False, "another")
 
 
-def test_an_environment_that_is_drawn_anew_by_its_constructor_resumes_as_unrepeatable():
-    drawn = "    def __init__(self):\n        self.level = next(LEVELS)\n\n    def reset("
+def test_an_environment_that_is_drawn_anew_by_its_constructor_resumes_as_unrepeatable(monkeypatch):
+    monkeypatch.setattr(os, "levels", iter(range(10, 100)), raising=False)
+    drawn = "    def __init__(self):\n        self.level = next(os.levels)\n\n    def reset("
     code = ENVIRONMENT.replace("100 +", "self.level +").replace("    def reset(", drawn)
-    Path("env.py").write_text(f"{code}\nLEVELS = iter(range(10, 100))")
+    Path("env.py").write_text(f"{code}\nimport os")
     es_mpi.train("env.py:Pays", "out", {"search.directions": 2, "stop.generations": 1})
     log = es_mpi.train("env.py:Pays", "out", MORE).log
     assert (log.length, log.attributes["repeatable"]) == (5, False)
