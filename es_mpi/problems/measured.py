@@ -112,6 +112,36 @@ def _rows(lines: list[Line], header: Line, first: int, separator: str) -> tuple[
     return [Line(number, cells + [""] * (width - len(cells))) for number, cells in rows], numeric
 
 
+def _require_one_axis(header: Line, rows: list[Line], first: int, used: list[int]) -> None:
+    """Series side by side may each have their own times, under a name such as time, time.1 or time_2."""
+    axis = header.cells[first]
+    stem = re.sub(r"[._]?\d+$", "", key(axis))
+    for at in range(first + 1, max(used)):
+        if at not in used and re.fullmatch(rf"{re.escape(stem)}[._]?\d*", key(header.cells[at])):
+            for number, cells in rows:
+                if cells[at] and cells[at] != cells[first]:
+                    raise TableError(
+                        f"line {number} has {cells[first]!r:.40} for {axis}, and {cells[at]!r:.40} in a "
+                        f"second column, {header.cells[at]}. Give all series one column of {axis}, and leave "
+                        "a cell empty where a series was not measured"
+                    )
+
+
+def _require_one_table(lines: list[Line], rows: list[Line], columns: list[int]) -> None:
+    """What follows a caption, such as "mean", may be no measurement."""
+    taken = {row.number for row in rows}
+    headings = {tuple(line.cells) for line in lines if line.number < rows[0].number}
+    for number, cells in lines:
+        if number in taken or not rows[0].number < number < rows[-1].number:
+            continue
+        words = [cells[at] for at in columns if at < len(cells) and not is_missing(cells[at])]
+        if words and tuple(cells) not in headings and not _COMMENT.match(cells[0]):
+            raise TableError(
+                f"line {number} has {words[0]!r:.40}, so the numbers below it may be no measurements. Delete "
+                "them, or if they are, delete that line"
+            )
+
+
 def _data(lines: list[Line], header: Line, wanted: list[str], separator: str) -> Data:
     """`wanted` are the keys of the columns to compare."""
     keys, first = list(map(key, header.cells)), _first_name(header)
@@ -119,6 +149,9 @@ def _data(lines: list[Line], header: Line, wanted: list[str], separator: str) ->
     if twice := [header.cells[at] for at in used if keys.count(keys[at]) > 1]:
         raise TableError(f"has two columns named {twice[0]}")
     rows, numeric = _rows(lines, header, first, separator)
+    _require_one_axis(header, rows, first, used)
+    if numeric:
+        _require_one_table(lines, rows, [first, *used])
     point = tables.decimal_sign((n, cells[at]) for n, cells in rows for at in [first] * numeric + used)
     axis, labels = header.cells[first], [cells[first] for _, cells in rows]
     x = (

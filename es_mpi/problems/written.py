@@ -106,6 +106,9 @@ def simulated(table: Written, axis: str, name: str, places: Floats | list[str]) 
         raise OutputError(f"wrote two columns named {name}")
     if not (rows := _written_rows(table, first, at, not isinstance(places, list))):
         raise OutputError(f"wrote no row below the header {quoted(table.header)}")
+    for other in (each for each in range(first + 1, at) if table.keys[each] == key(axis)):
+        if any(cells[other] != cells[first] for _, cells in rows):
+            raise OutputError(f"wrote two columns named {axis} that differ. Write a table for each")
     used = [at] if isinstance(places, list) else [first, at]
     try:
         point = tables.decimal_sign((number, cells[each]) for number, cells in rows for each in used)
