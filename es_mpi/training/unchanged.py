@@ -203,6 +203,30 @@ class _Check:
             return False  # it may be luck, and the loop has yet to call it again
         return not any(self.differ(new, self.repeat(witness)) for _ in range(REPEATS))
 
+    def slight_change(self, witness: Witness, new: Episodes, others: Iterator[Witness]) -> str | None:
+        """One that is small beside the value, as where that holds a large constant. It shows only where
+        nothing else moves the last digits: a batch's shape, another CPU, or a table's rounding."""
+        settings, best = self._generation.config.problem, self._log.checkpoint.best
+        if self._is_env or settings.vectorized or settings.known or not self.repeatable:
+            return None
+        if not self._has_moved_slightly(witness, new):
+            return None
+        if witness.what == BEST and best and not best.episodes:  # it may be luck
+            other = next(others, None)
+            if other is None or not self._has_moved_slightly(other, self.repeat(other)):
+                return None
+        if not all(np.array_equal(self.repeat(witness), new) for _ in range(REPEATS)):
+            return None
+        old = witness.logged[witness.start : witness.start + len(new)]["reward"]
+        place = int(np.argmax(old != new["reward"]))
+        return f"{witness.what} gave {old[place]:.15g}, and now gives {new['reward'][place]:.15g}"
+
+    def _has_moved_slightly(self, witness: Witness, new: Episodes) -> bool:
+        old = witness.logged[witness.start : witness.start + len(new)]
+        close = np.isclose(new["reward"], old["reward"], rtol=NEGLIGIBLE, atol=self._negligible)
+        moved = ~close & (old["failed"] == 0) & (new["failed"] == 0)
+        return bool(moved.any()) and all(map(machines.is_same_platform, self._launches(witness)))
+
     def _is_beyond_the_noise(self, witness: Witness, new: Episodes) -> bool:
         """The margin is wide, and wider for few logged values."""
         old, best = _values(witness.logged), self._log.checkpoint.best
@@ -295,6 +319,10 @@ def _verdict(generation: Generation, log: Log, finished: FinishedWork | None) ->
     same_bits = not is_env or np.array_equal(new["reward"], logged["reward"], equal_nan=True)
     if not check.has_moved(witness, new):
         if evidence := not only_journal and check.changed_conditions(witness):
+            raise _refusal(log, evidence)
+        if evidence := check.slight_change(witness, new, witnesses):
+            if only_journal:
+                return Verdict(keeps_journal=False)
             raise _refusal(log, evidence)
         return Verdict(same_bits)
     if upgraded:

@@ -111,6 +111,29 @@ def test_an_unchanged_problem_costs_one_call_and_a_comment_is_no_change(objectiv
     assert train(**MORE) == 1
 
 
+@pytest.mark.parametrize(("constant", "centre"), [(-1e6, 1.5), (1e9, 1.5), (100, 1.001)])
+def test_a_change_is_refused_though_the_value_holds_a_large_constant(constant, centre):
+    def energy(x, centre):
+        return constant + np.square(x - centre).sum()
+
+    for _ in range(2):
+        es_mpi.minimize(energy, [0, 0], args=(1,), out="out")
+    with pytest.raises(es_mpi.InputError, match="has changed"):
+        es_mpi.minimize(energy, [0, 0], args=(centre,), out="out")
+
+
+def test_last_digits_that_vary_or_come_from_another_cpu_are_no_change(monkeypatch):
+    rng = np.random.default_rng(0)
+
+    def energy(x, shift, jitter):
+        return 100 + x @ x + shift + jitter * rng.normal()
+
+    first = es_mpi.minimize(energy, [1, 1], args=(0, 0), out="out")
+    assert es_mpi.minimize(energy, [1, 1], args=(0, 1e-6), out="out").fun == first.fun
+    monkeypatch.setattr(machines, "cpu", lambda: "another")
+    assert es_mpi.minimize(energy, [1, 1], args=(1e-6, 0), out="out").fun == first.fun
+
+
 def test_a_change_only_around_the_best_is_refused():
     def bowl(x, bump):
         return x @ x + bump * (x @ x < 1e-4)
