@@ -1,6 +1,7 @@
 """What is known of a function before its first generation: a trial call, and `problem.known`."""
 
 import math
+from collections.abc import Iterator
 from itertools import dropwhile, zip_longest
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from es_mpi.problems import tables
 from es_mpi.problems.batches import Slots
 from es_mpi.problems.problem import Problem
 from es_mpi.runs.memo import Memo
+from es_mpi.runs.stale_table import FEW_DIGITS, rounding, stale_column
 
 TRIES = 5
 
@@ -30,11 +32,13 @@ def trial_points(config: Config, start: Floats) -> Floats:
     return np.vstack([start, near])
 
 
-def _try_function(config: Config, problem: Problem, points: Floats) -> tuple[Outcome | None, int]:
+def _try_function(
+    config: Config, problem: Problem, points: Floats, repeat: int = 0
+) -> tuple[Outcome | None, int]:
     """The first outcome that shows what the function returns, and the calls that it took. An exception is
     left for the first generation to meet, which can say how to replay it."""
     for tried, point in enumerate(points, 1):
-        seed = seeds.evaluation_seeds(config.seed, 0, 1)
+        seed = seeds.evaluation_seeds(config.seed, repeat, 1)
         batch = Slots.scoring(point, np.empty(0), seed).batch(0, 1)
         try:
             problem.evaluate(batch)
@@ -67,6 +71,7 @@ class _Table:
 
     def __init__(self, config: Config, dim: int) -> None:
         settings, space = config.problem, config.problem.space
+        self._config = config
         self._name = f"problem.known: {settings.known}"
         try:
             rows = self._read(Path(settings.known or ""))
@@ -81,6 +86,11 @@ class _Table:
             }
             column |= {name: name for name in space.parameters if name not in column}
             self._need([column[name] for name in space.searched])
+            self._real = {
+                name: column[name]
+                for name in space.searched
+                if not (space.parameters[name].choices or space.parameters[name].integer)
+            }
             given = {name: each for name, each in space.parameters.items() if column[name] in self._header}
             values = [
                 {
@@ -94,6 +104,7 @@ class _Table:
             ]
         else:
             self._need(names := [f"x{index}" for index in range(dim)])
+            self._real = dict(zip(names, names, strict=True))
             if f"x{dim}" in self._header:
                 raise InputError(f"{self._name} has a column x{dim}, and the function has {dim} parameters")
             points = [np.array([self._number(row[name]) for name in names]) for row in rows]
@@ -154,22 +165,49 @@ class _Table:
         whole = np.isfinite(numbers[:, : 1 + layout.conditions.stop]).all(axis=1)
         return Known(layout, self.points[whole], numbers[whole, 0], numbers[whole, 1:])
 
+    def _nudged(self, point: Floats) -> Iterator[Floats]:
+        """The point, with each parameter in turn at either end of what rounds to it."""
+        settings, space = self._config.problem, self._config.problem.space
+        box, row = coordinates(settings, len(point)), int((self.points == point).all(axis=1).argmax())
+        for at, (name, heading) in enumerate(self._real.items()):
+            column = np.array([self._number(each[heading]) for each in self._rows])
+            value = float(column[row])
+            step = rounding(column, value, FEW_DIGITS)
+            for moved in (value - step, value + step) if step > 1e-13 * abs(value) else ():
+                if space and _value_of(space.parameters[name], "", moved) is not None:
+                    yield space.encode(space.decode(point) | {name: moved})
+                elif not space:
+                    near = np.where(np.arange(len(point)) == at, moved, point)
+                    yield np.clip(near, box.lower, box.upper) if box else near
 
-def _check_table(config: Config, problem: Problem, known: Known) -> int:
-    """Refuses a table whose best row the function no longer gives. Gives the calls that it made."""
-    row = best_known(known, config.problem.sense)
-    logged, point = known.values[row], known.params[row][None]
-    rounding = 1e-4 * abs(logged) + 1e-6 * np.median(abs(known.values))  # a table may have few digits
-    first = _try_function(config, problem, point)[0]
-    if not first or first.failed or abs(first.value - logged) <= rounding:
-        return 1
-    second = _try_function(config, problem, point)[0]
-    if second and abs(second.value - first.value) < 1e-3 * abs(first.value - logged):  # so it is no noise
-        raise InputError(
-            f"problem.known: {config.problem.known} is of another function: its best row has {logged:.9g}, "
-            f"and that point now gives {first.value:.9g}. To search from there, make it the start"
-        )
-    return 2
+    def checked(self, known: Known, problem: Problem, budget: float) -> Known:
+        """Calls the best row's point, where the search would start, and refuses a table that is stale."""
+        layout, row = known.layout, best_known(known, self._config.problem.sense)
+        point, made = known.params[row], list[Outcome | None]()
+        compared = np.r_[0, 1 + layout.residuals : 1 + layout.conditions.stop]
+
+        def call(at: Floats) -> Floats | None:
+            if len(made) >= budget:
+                return None
+            made.append(outcome := _try_function(self._config, problem, at[None], len(made))[0])
+            if outcome is None or outcome.failed:
+                return None
+            return np.append(outcome.value, outcome.row_for(layout))[compared]
+
+        now = next((each for _ in range(TRIES) if (each := call(point)) is not None), None)
+        first, table = made[-1], np.column_stack([known.values, known.outputs])[:, compared]
+        at = 0 if now is None else stale_column(table, row, point, now, call, self._nudged(point))
+        if at is not None and len(made) < budget:
+            name = ["value", *layout.columns][compared[at]]
+            gives = "fails" if now is None else f"gives {now[at]:.12g}"
+            raise InputError(
+                f"{self._name} is not of the function as it is now: its best row has {name} = "
+                f"{table[row, at]:.12g}, and that point now {gives}. Leave the table out. To search "
+                "from that point, make it the start"
+            )
+        if first and not first.failed and not problem.noisy:  # rounded digits would look like noise
+            known.values[row], known.outputs[row] = first.value, first.row_for(layout)
+        return known._replace(calls=len(made))
 
 
 def find_known(config: Config, problem: Problem, start: Floats) -> Known:
@@ -199,8 +237,10 @@ def find_known(config: Config, problem: Problem, start: Floats) -> Known:
     known = (
         table.known(layout) if table else Known(layout, points[:0], np.empty(0), np.empty((0, layout.width)))
     )
-    if table and len(known.values) and not problem.noisy and tried < (config.stop.calls or math.inf) / 2:
-        tried += _check_table(config, problem, known)
+    budget = (config.stop.calls or math.inf) / 2 - tried
+    if table and len(known.values) and budget > 0 and (outcome or not tried):
+        known = table.checked(known, problem, budget)
+        tried += known.calls
     if outcome and not outcome.failed:
         params, outputs = (
             np.vstack([known.params, points[at]]),

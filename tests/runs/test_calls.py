@@ -58,6 +58,49 @@ def test_a_fit_goes_on_from_known_residuals():
     assert second.log.checkpoint.calls < first.log.checkpoint.calls / 2
 
 
+def from_table(function, table, form="{!r}", named=False):
+    """A run from a table of the function `table`, near the bottom of its bowl."""
+    points = np.random.default_rng(0).normal([1.23456, 20.5], 0.01, (20, 2)).tolist()
+    rows = [",".join(map(form.format, [*x, float(table(np.array(x)))])) for x in points]
+    Path("known.csv").write_text("\n".join(["x0,x1,value", *rows]))
+    start = {"parameters": {"x0": {"start": 1}, "x1": {"start": 9}}} if named else {"start": [1, 9]}
+    given = (lambda p: function(np.array([p["x0"], p["x1"]]))) if named else function
+    return es_mpi.train(
+        {"problem": {"function": given, "minimize": True, "known": "known.csv", **start}}, "out"
+    )
+
+
+def bowl(x):
+    return np.square(x - [1.25, 20.52]).sum()
+
+
+@pytest.mark.parametrize(("form", "constant"), [("{!r}", 0), ("{!r}", 1e6), ("{:.4g}", 0), ("{:.3f}", 0)])
+def test_a_table_of_another_function_is_refused_before_the_search(form, constant):
+    with pytest.raises(es_mpi.InputError, match=r"known\.csv is not of the function as it is now"):
+        from_table(lambda x: constant + bowl(x + 0.1), lambda x: constant + bowl(x), form)
+    assert not Path("out/run.h5").exists()
+
+
+@pytest.mark.parametrize(("form", "named"), [("{:.4g}", False), ("{:.3f}", True), ("{:.6g}", True)])
+def test_a_table_with_rounded_digits_leads_to_the_optimum(form, named):
+    best = from_table(bowl, bowl, form, named).best
+    assert bowl(np.array(list(best.parameters.values()) if named else best.parameters)) < 1e-8
+
+
+def test_a_noisy_table_is_refused_only_beyond_its_noise():
+    rng = np.random.default_rng(0)
+
+    def noisy(x):
+        return bowl(x) + rng.normal()
+
+    with pytest.raises(es_mpi.InputError, match="is not of the function"):
+        from_table(lambda x: noisy(x) + 50, noisy)
+    settings = {"problem.start": [1, 9], "problem.known": "known.csv", "problem.minimize": True}
+    for seed in range(5):
+        run = es_mpi.train(noisy, str(seed), settings | {"stop.generations": 0})
+        assert len(run.log.known.values) == 21
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -93,5 +136,7 @@ def test_stop_calls_is_never_exceeded(kind, limit):
 
 def test_a_table_of_another_function_is_refused():
     Path("known.csv").write_text("n,m,law,value\n1,1,a,0.5")
-    with pytest.raises(es_mpi.InputError, match=r"its best row has 0\.5, and that point now gives 7\.37"):
+    with pytest.raises(
+        es_mpi.InputError, match=r"its best row has value = 0\.5, and that point now gives 7\.37"
+    ):
         on_grid([], "out", problem={"known": "known.csv"})
