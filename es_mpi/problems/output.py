@@ -8,6 +8,7 @@ import math
 import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -94,6 +95,22 @@ def to_float(text: str) -> float:
     return float(text.translate(_FORTRAN_EXPONENT))
 
 
+def find_label(text: str, label: str) -> int:
+    """Where it last stands as a whole word, or -1. In val_loss, val/loss and loss2, loss does not."""
+    before = r"(?<!\w)(?<![^\W\d][-/.])" if re.match(r"\w", label) else ""
+    after = r"(?!\w|[-/.](?!nan|inf)[^\W\d])" if re.match(r"\w", label[-1]) else ""
+    whole, end = re.compile(before + re.escape(label) + after), len(text)
+    while (found := text.rfind(label, 0, end)) >= 0 and not whole.match(text, found):
+        end = found + len(label) - 1
+    return found
+
+
+def require_label(text: str, label: str) -> int:
+    if (found := find_label(text, label)) < 0:
+        raise OutputError(f"wrote no {label!r}" + ", but as a part of a longer word" * (label in text))
+    return found
+
+
 def _tokens(line: str) -> list[re.Match[str]]:
     """Stars are a number too wide for its Fortran format only after a word: else they are decoration."""
     tokens = list(_TOKEN.finditer(line))
@@ -173,8 +190,7 @@ class NumberReader:
     def _labelled(self, text: str, trial: Place | None) -> Reading:
         """Its place runs from the label to the word after the number, which may be its unit."""
         assert self._label
-        if (found := text.rfind(self._label)) < 0:
-            raise OutputError(f"wrote no {self._label!r}")
+        found = require_label(text, self._label)
         end = found + len(self._label)
         lead = text[max(text.rfind("\n", 0, found) + 1, found - 1000) : found]
         line, newline, below = text[end : end + NEAR].partition("\n")
@@ -189,13 +205,11 @@ class NumberReader:
         at = next((at for at, token in enumerate(tokens) if token.lastgroup), None)
         if at is None or "***" in line[: tokens[at].start()]:
             raise OutputError(f"wrote no number after {self._label!r}, in {where}")
-        if self._label[-1].isalnum() and text[end].isdigit():
-            raise OutputError(f"wrote {self._label!r} as a part of a longer word, in {where}")
         after = self._words(tokens[at + 1 :])[:CONTEXT]
         unit = next((at for at, word in enumerate(after) if word != NUMBER), CONTEXT)
         words = [self._label, *self._words(tokens[:at]), f"[{NUMBER}]", *after[: unit + 1]]
         # Where progress reports have the label too, the start of the line tells the last from them.
-        if trial.words.startswith("^") if trial else self._label in text[: found - len(lead)]:
+        if trial.words.startswith("^") if trial else find_label(text[: found - len(lead)], self._label) >= 0:
             words = ["^", *self._words(_tokens(lead))[-CONTEXT:], *words]
         value = _value(line, tokens[at], trial is None)
         return Reading(value, Place("number", " ".join(words), bool(newline)), where)
@@ -224,8 +238,10 @@ def read_object(text: str, label: str | None, trial: Place | None = None) -> Rea
     """The last JSON object with a `value` or `residuals`. With a label, the one that follows it. Only a trial
     call may have none."""
     if label:
-        text = text.rpartition(label)[2] if label in text else ""
+        text = text[at + len(label) :] if (at := find_label(text, label)) >= 0 else ""
         text = text if re.match(r"[\s=:]*\{", text) else ""
+        with suppress(ValueError, RecursionError):  # a broken one is reported below
+            text = text[: json.JSONDecoder().raw_decode(text, text.index("{"))[1]]
     keys = [match.start() for match in _RESULT_KEY.finditer(text)]
     found, start, end = _object_around(text, keys[-1]) if keys else ({}, 0, 0)
     if not found.keys() & {"value", "residuals"}:

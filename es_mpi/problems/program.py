@@ -102,9 +102,7 @@ class Program:
         if text.count("\0") > len(text) // 4:
             raise OutputError(f"wrote {self._result} as binary data or UTF-16, and it must be plain text")
         if self.measured:
-            if self._label and self._label not in text:
-                raise OutputError(f"wrote no {self._label!r}")
-            start = text.rfind("\n", 0, text.rfind(self._label)) + 1 if self._label else 0
+            start = text.rfind("\n", 0, output.require_label(text, self._label)) + 1 if self._label else 0
             return self.measured.read(text[start:], trial)
         if trial and trial.kind == "number":
             return self._numbers.read(text, trial)

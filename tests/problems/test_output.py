@@ -141,6 +141,16 @@ def test_a_label_without_its_number_takes_no_other(text):
         read(text, label="cost")
 
 
+@pytest.mark.parametrize(
+    "other", ["val_loss", "val-loss", "val/loss", "dloss", "loss_val", "losses", "loss2"]
+)
+@pytest.mark.parametrize("colon", ["", ":"])
+def test_a_label_is_a_whole_word(other, colon):
+    text = f"loss{colon} -0.5\n{other}{colon} 7\n"
+    assert read(text, label=f"loss{colon}") == read(text, text, f"loss{colon}") == -0.5
+    assert read_object(f'loss {{"value": 1}}\n{other} {{"value": 7}}', "loss").result == {"value": 1}
+
+
 def test_only_the_end_of_a_long_output_is_searched():
     assert read("1 " * 10**7 + "2") == 2
 
