@@ -87,7 +87,7 @@ class CommandProblem(CalledProblem):
         failure.folder = self.folder
         raise failure
 
-    def try_out(self, points: Floats) -> tuple[Outcome, int]:
+    def try_out(self, points: Floats, is_new: bool = False) -> tuple[Outcome, int]:
         """Learns where the value stands. Refuses a command that gives one at none of the points: one failure
         may be mere bad luck. Gives the first outcome, and the calls that it took."""
         errors, self.place = [], None
@@ -104,6 +104,12 @@ class CommandProblem(CalledProblem):
             if outcome.failed:
                 errors.append(CallError(f"wrote no finite number in {reading.where}", details(self.folder)))
                 continue
+            if is_new and reading.doubt:  # a run that has begun cannot be given a label
+                raise InputError(
+                    f"problem.command wrote several numbers, and the last reads as {reading.doubt}: "
+                    f"{reading}\n{details(self.folder)}\n"
+                    "Set problem.label to the text before the value, even if it is that one"
+                )
             self.place, self.engine_note = reading.place, f"the trial call read {reading}"
             return outcome, len(errors) + 1
         raise InputError(

@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from es_mpi.problems.bookkeeping import reads_as
+
 MAX_BYTES = 2**26
 """Of a longer output, only this much of the end is read."""
 NEAR = 2**18
@@ -75,6 +77,8 @@ class Reading(NamedTuple):
     place: Place
     where: str
     """For people."""
+    doubt: str | None = None
+    """Of a trial call without a label: what else its last number seems to be, where others precede it."""
 
     def __str__(self) -> str:
         return f"{self.result!r} from {self.where}" if isinstance(self.result, float) else self.where
@@ -185,7 +189,15 @@ class NumberReader:
             if count := [*bare, False].index(False):
                 words += f" below {count} bare numbers"
         value = _value(lines[row], tokens[at], trial is None)
-        return Reading(value, Place("number", words, row + 1 < len(lines)), f"the line {_quoted(lines[row])}")
+        place, doubt = Place("number", words, row + 1 < len(lines)), None
+        if not trial and (
+            numbers[1:] or any(each.lastgroup for line in lines[:row] for each in _tokens(line))
+        ):
+            # The word right after an earlier number is that one's unit, unless it is the only word.
+            own = tokens[min(numbers[-2] + 2, max(at - 1, numbers[-2] + 1)) if numbers[1:] else 0 : at]
+            unit = "".join(each[0] for each in tokens[at + 1 : at + 2])
+            doubt = reads_as(lines[row], tokens[at][0], [each[0] for each in own], unit)
+        return Reading(value, place, f"the line {_quoted(lines[row])}", doubt)
 
     def _labelled(self, text: str, trial: Place | None) -> Reading:
         """Its place runs from the label to the word after the number, which may be its unit."""

@@ -222,7 +222,7 @@ def find_known(config: Config, problem: Problem, start: Floats) -> Known:
             points = points[np.isin(keys(points), keys(table.points)).argsort(kind="stable")]
         points = points[: config.stop.calls]
         if isinstance(problem, CommandProblem):
-            outcome, tried = problem.try_out(points)
+            outcome, tried = problem.try_out(points, is_new=True)
         else:
             outcome, tried = _try_function(config, problem, points)
     layout, at = outcome.layout if outcome else Layout(), tried - 1

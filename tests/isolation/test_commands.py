@@ -214,3 +214,11 @@ def test_a_command_sees_no_launcher_and_its_seed_makes_the_run_the_same_on_two_r
 def test_eval_calls_the_command():
     es_mpi.train(write('command = ["./sim", "{x}"]', "echo 2.5"), "out", SHORT)
     assert re.search(r"\b2\.5\b", cli("eval", "out", "--episodes", "1").stdout)
+
+
+def test_a_closing_time_is_not_optimized_without_a_label():
+    settings = write('command = ["./sim", "{x}"]', "echo cost $1; echo elapsed 0.3 s")
+    with pytest.raises(es_mpi.InputError, match=r"(?s)reads as a time.*elapsed 0\.3 s.*problem\.label"):
+        es_mpi.train(settings, "out", SHORT)
+    best = es_mpi.train(settings, "out", SHORT | {"problem.label": "cost"}).best
+    assert best.value == best.parameters["x"]

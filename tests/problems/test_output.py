@@ -151,6 +151,36 @@ def test_a_label_is_a_whole_word(other, colon):
     assert read_object(f'loss {{"value": 1}}\n{other} {{"value": 7}}', "loss").result == {"value": 1}
 
 
+@pytest.mark.parametrize(
+    "last",
+    [
+        *(
+            "\nelapsed 0.3 s",
+            " eV\nTotal time (s): 0.3",
+            "\nDone in 20ms.",
+            "\nreal 0.003s",
+            " wall_time=3",
+        ),
+        *("\npeak 12 MB", "\nconverged after 12 iterations\nbye", ', "iters": 7}', " +/- 0.01", " ± 0.01"),
+        "\nThu Dec 31 16:00:52 UTC 2026",
+    ],
+)
+def test_a_last_number_about_the_run_itself_is_in_doubt_unless_a_label_is_given(last):
+    assert NumberReader(None).read(f"cost 0.5{last}\n", None).doubt
+    assert not NumberReader("cost").read(f"cost 0.5{last}\n", None).doubt
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("elapsed 0.3 s", "starting\nlap time 83.2 s", "1\n2\n0.5", "elapsed 0.3 s\ncost 0.5"),
+        *("step 12 cost 0.5", "after 12 iterations, cost 0.5", "7 cells\nmean squared error: 0.5"),
+    ],
+)
+def test_a_lone_number_or_a_plain_value_is_in_no_doubt(text):
+    assert not NumberReader(None).read(text, None).doubt
+
+
 def test_only_the_end_of_a_long_output_is_searched():
     assert read("1 " * 10**7 + "2") == 2
 
