@@ -224,7 +224,7 @@ def with_rank_1_changed(change, status):
     ("change", "cause"),
     [
         ("sys.argv.append('seed=5')", "differ in seed: 0 on rank 0"),
-        ("numpy.__version__ = '2.0.99'", "differ in the version of numpy"),
+        ("numpy.__version__ += '99'", "differ in the version of numpy"),
         ("numpy.random.PCG64 = numpy.random.SFC64", "differ in the noise"),
     ],
 )
