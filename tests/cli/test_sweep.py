@@ -23,7 +23,8 @@ OBJECTIVE = """
             os.abort()
         if mode == "raise":
             raise ValueError("too stiff")
-        while mode == "wait" and not pathlib.Path("go").exists():
+        is_trial = not pathlib.Path("runs/seed=0/run.h5").exists()
+        while mode == "wait" and not is_trial and not pathlib.Path("go").exists():
             pathlib.Path(f"waiting-{os.getpid()}").touch()
             time.sleep(0.05)
         return -float(x @ x)

@@ -70,7 +70,7 @@ def assert_same_search(first, second):
 
 @SLOW
 def test_skip_solves_a_sphere_that_raises_segfaults_and_hangs_and_leaves_no_process():
-    goal = {"stop.reward": 1e-8}
+    goal = {"stop.reward": 1e-8, "search.surrogate": False}  # with it, too few calls meet a fault
     cli(*train(settings("sphere", 10) | SKIP | goal | {"problem.timeout": 1}), ranks=2, timeout=300)
     run = es_mpi.load("out")
     assert np.square(run.snapshot().params - 1).sum() <= goal["stop.reward"]

@@ -223,7 +223,7 @@ def test_a_race_on_two_nodes_is_requeued_and_its_winner_has_the_bits_of_an_undis
     slurm, undisturbed
 ):
     job = submit(slurm, "slow-starts.1", "--sweep", "problem.dim=20,400", "--race", "--", "--nodes=2")
-    wait_until(lambda: len(list(Path().glob("pid.*"))) == 2, 120)
+    wait_until(lambda: len(list(Path().glob("out/*/run.h5"))) == 2, 120)
     slurm.run("scancel", "--signal=USR1", "--batch", job)
     assert slurm.wait(job) == ("COMPLETED", 1), output(job)
     assert [reason for _, reason in launches("out/best")] == ["SIGUSR1", "race", "stop.generations"]
