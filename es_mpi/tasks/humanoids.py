@@ -26,7 +26,8 @@ class _Body(MujocoTask):
     def observe(self, data: Any) -> Any:
         observed = [data.qpos[2 if self.exclude_current_positions_from_observation else 0 :], data.qvel]
         for name, skipped in (("cinert", 1), ("cvel", 1), ("qfrc_actuator", 6), ("cfrc_ext", 1)):
-            if getattr(self, f"include_{name}_in_observation") is True:
+            included = getattr(self, f"include_{name}_in_observation")
+            if included and isinstance(included, bool):  # Gymnasium does not take 1 for true
                 observed.append(getattr(data, name)[skipped:].ravel())
         return np.concatenate(observed)
 

@@ -15,6 +15,7 @@ from es_mpi.search.methods import METHODS
 from tests.support import ROOT, assert_same_run, execute, mpirun, read
 
 PAUSE, END = 2, 5
+ON_VALUES = [name for name in METHODS if name != "gauss-newton"]  # it needs residuals: test_gauss_newton.py
 
 
 def named(method):
@@ -33,14 +34,14 @@ def begun_on_three_ranks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("methods")
     runs = {
         f"{method}{name}": ("Pendulum-v1", on_pendulum(method, PAUSE) | policy)
-        for method in METHODS
+        for method in ON_VALUES
         for name, policy in (("", {}), ("-wide", {"policy.hidden": [90]}))
     }
     command = [*mpirun(3), sys.executable, ROOT / "tests/parallel/count_traffic.py", json.dumps(runs)]
     return folder, json.loads(execute(command, cwd=folder, timeout=300).stdout)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ON_VALUES)
 def test_a_method_sends_scalars_keeps_its_bits_on_any_ranks_resumes_and_replays(method, begun_on_three_ranks):
     folder, traffic = begun_on_three_ranks
     narrow, wide = traffic[method], traffic[f"{method}-wide"]
@@ -59,7 +60,7 @@ def test_a_method_sends_scalars_keeps_its_bits_on_any_ranks_resumes_and_replays(
     assert not np.array_equal(straight.params(PAUSE), straight.params(0))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ON_VALUES)
 def test_at_its_defaults_a_method_cuts_the_gap_on_the_sphere_a_hundredfold(method):
     Path("sphere.toml").write_text('[problem]\nfunction = "sphere"\ndim = 20\nstart = 1.0')
     run = es_mpi.train("sphere.toml", "out", named(method) | {"stop.generations": 2000, "stop.reward": -0.2})

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import es_mpi
-from es_mpi.search.methods import METHODS
+from tests.search.test_methods import ON_VALUES
 from tests.support import FIXTURES, datasets, read
 
 N, DIM, SIGMA, ALPHA, BETA, TOP, DECAY, GENERATIONS = 7, 5, 0.1, 0.03, 0.8, 3, 0.05, 4
@@ -115,7 +115,7 @@ FORMULAS = {
 }
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "cma-es"])  # see test_cma_es.py
+@pytest.mark.parametrize("method", [name for name in ON_VALUES if name != "cma-es"])  # see test_cma_es.py
 def test_the_logged_update_equals_the_formula(method):
     formula, extra = FORMULAS[method]
     settings = {"search.method": method, "search.directions": N, "search.sigma": SIGMA, "problem.dim": DIM}
@@ -137,7 +137,7 @@ def train(function, out="out", **settings):
     return es_mpi.train("sphere", out, overrides | settings)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ON_VALUES)
 def test_a_flat_reward_moves_nothing(method):
     optimizer = {"weight_decay": 0} | ({"smoothness": L} if method == "nesterov-spokoiny" else {})
     run = train("flat", search={"method": method}, optimizer=optimizer, problem={"start": 0.3})
