@@ -10,6 +10,8 @@ from es_mpi.physics.state import STATE, state_dtype
 from es_mpi.physics.step import PhysicsKernel
 from es_mpi.simd.kernel import Vector, allocate, native_vector
 
+MOST_TRIES = 300
+
 
 def converging(model: mujoco.MjModel) -> mujoco.MjModel:
     """A copy whose solver goes on to the last digits."""
@@ -105,12 +107,18 @@ def step_errors(
     for state, ours in zip(
         states, in_lanes(model, states, native_vector(precision), fields, steps), strict=True
     ):
-        qpos = state["qpos"]
-        nearby = [step(state | {"qpos": qpos + rounding * random.normal(size=qpos.shape)}) for _ in range(3)]
-        change = max(abs(step(state) - state["qvel"]).max(), 1e-6)
+        exact_qvel, own = step(state), 0.0
+        change = max(abs(exact_qvel - state["qvel"]).max(), 1e-6)
+        velocity.append(abs(ours["qvel"] - exact_qvel).max() / change)
+        # An iterative collider may go another way in only one of many tries.
+        for tried in range(MOST_TRIES):
+            if tried >= 3 and velocity[-1] < max(10 * own, rounding**0.5):
+                break
+            nudged = state["qpos"] + rounding * random.normal(size=model.nq)
+            own = max(own, abs(step(state | {"qpos": nudged}) - exact_qvel).max() / change)
+        sensitivity.append(own)
+        step(state)
         mujoco.mj_rnePostConstraint(exact, data)
-        velocity.append(abs(ours["qvel"] - data.qvel).max() / change)
-        sensitivity.append(abs(np.array(nearby) - data.qvel).max() / change)
         for name in ours.keys() & {"time", "history", "qpos", "act", *fields}:
             theirs = np.ravel(getattr(data, name))
             errors.setdefault(name, []).append(

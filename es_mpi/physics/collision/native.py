@@ -120,11 +120,14 @@ def _place(c: _Context, geom: int, rows: Floats, lane: int) -> None:
         c.geom_xpos[geom, k] = rows[k, lane]
     for k in range(9):
         c.geom_xmat[geom, k] = rows[3 + k, lane]
-    if c.sizes_vary and HFIELD < c.geom_type[geom] < MESH:
-        reach = rows[12, lane] + rows[13, lane] + rows[14, lane]
-        c.geom_rbound[geom] = reach
+    if not c.sizes_vary:
+        return
+    for k in range(3):
+        c.geom_size[geom, k] = rows[12 + k, lane]  # even a plane's, at whose edge rays miss it
+    if HFIELD < c.geom_type[geom] < MESH:
+        c.geom_rbound[geom] = reach = rows[12, lane] + rows[13, lane] + rows[14, lane]
         for k in range(3):
-            c.geom_size[geom, k], c.geom_aabb[geom, 3 + k] = rows[12 + k, lane], reach
+            c.geom_aabb[geom, 3 + k] = reach
 
 
 @step_kernel
