@@ -137,6 +137,7 @@ def test_the_callback_sees_each_generation_and_can_stop_the_run():
 
 
 @pytest.mark.launcher
+@pytest.mark.slow
 def test_runs_share_a_job_on_communicators_of_their_own():
     script = """
 import es_mpi

@@ -77,6 +77,7 @@ def test_an_optimum_in_a_corner_of_scipys_bounds_is_found():
     np.testing.assert_allclose(result.x, [2, -1, 0], atol=1e-9)
 
 
+@pytest.mark.slow
 def test_minimize_train_and_the_command_make_the_same_run():
     Path("f.py").write_text("def objective(x):\n    return ((x - 1) ** 2).sum()")
     with pytest.raises(es_mpi.InputError, match=r"give its problem\.dim"):

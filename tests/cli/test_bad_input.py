@@ -33,6 +33,7 @@ def _files():
         ("sphere", "Missing option '--out'"),
     ],
 )
+@pytest.mark.slow
 def test_a_refusal_is_said_once_for_all_ranks(arguments, cause):
     before = sorted(Path().iterdir())
     result = cli("train", *arguments.split(), ranks=3, status=2)

@@ -31,6 +31,7 @@ def test_eval_scores_the_policy_in_gymnasium_on_the_given_seeds():
     assert (found["mean"], found["std"]) == pytest.approx((np.mean(expected), np.std(expected)))
 
 
+@pytest.mark.slow
 def test_verify_passes_a_log_and_fails_it_once_a_reward_is_changed():
     es_mpi.train("sphere", "out", {"stop.generations": 5})
     assert cli("verify", "out").stdout.startswith("ok")
@@ -74,6 +75,7 @@ def test_progress_is_plain_lines_in_a_file_with_failures_reported():
 
 
 @pytest.mark.parametrize("ranks", [0, pytest.param(2, marks=pytest.mark.launcher)])
+@pytest.mark.slow
 def test_progress_is_a_bar_on_a_terminal(ranks):
     screen, terminal = pty.openpty()
     shown = b""

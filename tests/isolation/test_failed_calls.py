@@ -201,6 +201,7 @@ def test_a_function_that_always_fails_is_not_skipped_for_ever():
         es_mpi.minimize(lambda x: typo, [0.0], options=SKIP)  # noqa: F821
 
 
+@pytest.mark.slow
 def test_an_outage_ends_the_run_with_its_reason_and_a_resume_calls_again():
     def licensed(x):
         if Path("down").exists():

@@ -108,6 +108,7 @@ def test_reinforce_estimates_the_exact_gradient_of_two_steps_of_the_regulator():
     assert np.linalg.norm(estimate - exact) < 0.2 * np.linalg.norm(exact)
 
 
+@pytest.mark.slow
 def test_jittered_episodes_in_lanes_are_those_of_gymnasium():
     """More episodes than lanes, and they end at different steps."""
     random = np.random.default_rng(0)

@@ -68,6 +68,7 @@ def test_one_traceback_is_printed_when_every_rank_raises():
         pytest.param("hog", 3, 0, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_the_watchdog_names_the_rank_host_and_seed_index(fault, ranks, rank):
     with faulty.start(fault, ranks, rank, **QUICK) as job:
         faulty.wait_for_fault()

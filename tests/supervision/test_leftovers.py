@@ -81,6 +81,7 @@ echo $alive"""
     ("asked", "ranks"),
     [("", 0), ("7", 0), pytest.param("", 2, marks=[pytest.mark.slow, pytest.mark.launcher])],
 )
+@pytest.mark.slow
 def test_a_command_gets_a_thread_for_each_core_of_its_rank_unless_told_otherwise(asked, ranks):
     unset = [
         f"-u{name}" for name in os.environ if name.endswith("_NUM_THREADS") or name == "ES_MPI_THREAD_LIMITS"

@@ -94,6 +94,7 @@ def test_ending_a_worker_that_the_objective_forked_does_not_stop_the_run():
 
 @pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("output", ["closed pipe", "full disk"])
+@pytest.mark.slow
 def test_output_that_nothing_takes_does_not_end_the_run(output, ranks):
     Path("chatty.py").write_text("def f(x):\n    print('x' * 1000, flush=True)\n    return -x @ x\n")
     reader, writer = os.pipe()
@@ -105,6 +106,7 @@ def test_output_that_nothing_takes_does_not_end_the_run(output, ranks):
 
 
 @pytest.mark.parametrize(("prefix", "status"), [([], 75), (["nohup"], 0)])
+@pytest.mark.slow
 def test_a_closed_terminal_stops_the_run_cleanly_unless_under_nohup(prefix, status):
     execute([*prefix, *faulty.TRAIN], status, env={"FAULT": "hang up", "FAULTY_RANK": "0"})
     assert faulty.last_launch()["reason"] == ("SIGHUP" if status else "stop.generations")

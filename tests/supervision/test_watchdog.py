@@ -20,6 +20,7 @@ def test_the_limit_is_that_of_the_manual(longest, limit):
         assert watchdog.limit == limit
 
 
+@pytest.mark.slow
 def test_a_slow_sample_that_ended_one_launch_does_not_end_the_next(monkeypatch):
     def objective(x):
         points.append(x[0])

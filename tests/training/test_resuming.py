@@ -78,6 +78,7 @@ def objective():
     Path("data.txt").write_text("3")
 
 
+@pytest.mark.slow
 def test_other_arguments_are_refused_with_a_way_on_that_works():
     def distance(x, centre):
         return np.square(x - centre).sum()
@@ -178,6 +179,7 @@ def test_a_best_that_now_fails_is_refused_and_one_that_fails_now_and_then_is_not
 
 
 @pytest.mark.parametrize("noise", ["poisson", "coin", "rare"])
+@pytest.mark.slow
 def test_a_noisy_count_is_never_refused_as_changed(noise):
     """The run is stopped early, so its best is often luck, and its noise may not have shown yet."""
     rng = np.random.default_rng(0)
