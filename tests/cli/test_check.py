@@ -6,7 +6,7 @@ import pytest
 from es_mpi.config.resolve import resolve
 from es_mpi.runs import checking
 from tests.fixtures import cranes
-from tests.support import cli
+from tests.support import ROOT, cli
 
 
 @pytest.fixture(autouse=True)
@@ -38,6 +38,8 @@ def test_a_function_is_timed_in_calls():
 @pytest.mark.slow
 def test_the_command_writes_nothing_and_refuses_an_engine_that_is_not_possible():
     assert "simd engine" in cli("check", "CartPole-v1").stdout
-    result = cli("check", f"{cranes.__file__}:ReadsAClock", "problem.engine=simd", status=2)
+    result = cli(
+        "check", f"{cranes.__file__}:ReadsAClock", f"problem.path=['{ROOT}']", "problem.engine=simd", status=2
+    )
     assert result.stderr.count("not simd: ") == 2
     assert not list(Path().iterdir())

@@ -12,9 +12,10 @@ from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
 from es_mpi.runs import build
 from tests.fixtures import cranes
-from tests.support import cli, read
+from tests.support import ROOT, cli, read
 
 IN_LANES = [kind.__name__ for kind in cranes.InLanes.__subclasses__()]
+FINDS_ITS_PARTS = f"problem.path=['{ROOT}']"
 ALSO_ELSEWHERE = ["Counter", "Noise", "Pushes", "Curriculum", "Timing", "Shapes"]
 
 
@@ -189,7 +190,12 @@ def test_a_solver_that_is_cut_short_converges_on_every_engine_which_is_said_once
 
 @pytest.mark.slow
 def test_a_mismatch_that_shows_only_during_the_run_stops_it():
-    task = [f"{cranes.__file__}:Disguised", "problem.kwargs.start=5000", "stop.generations=3"]
+    task = [
+        f"{cranes.__file__}:Disguised",
+        FINDS_ITS_PARTS,
+        "problem.kwargs.start=5000",
+        "stop.generations=3",
+    ]
     result = cli("train", *task, "--out", "run", status=1)
     assert "simd engine" in result.stdout
     assert re.search(r"term late is 1 in Python and 0 when compiled.*problem.engine=gymnasium", result.stderr)
@@ -197,7 +203,13 @@ def test_a_mismatch_that_shows_only_during_the_run_stops_it():
 
 @pytest.mark.slow
 def test_a_run_follows_the_curriculum_on_any_ranks_and_shows_and_logs_mujocos_share():
-    task = [f"{cranes.__file__}:SometimesUnusual", "search.directions=16", "search.top=8", "eval.episodes=2"]
+    task = [
+        f"{cranes.__file__}:SometimesUnusual",
+        FINDS_ITS_PARTS,
+        "search.directions=16",
+        "search.top=8",
+        "eval.episodes=2",
+    ]
     shown = cli("train", *task, "stop.generations=3", "--out", "one").stdout
     for generations in (2, 3):
         cli("train", *task, f"stop.generations={generations}", "--out", "two", ranks=2)
