@@ -18,6 +18,11 @@ _brought: dict[str, ModuleType] = {}
 """The user's packages that earlier runs imported, and not the script."""
 
 
+def is_installed(file: str) -> bool:
+    """Whether it is of Python's own library or of an installed one, and so not the user's."""
+    return file.startswith(_INSTALLED) or "-packages/" in file
+
+
 def _package(name: str) -> str:
     return name.partition(".")[0]
 
@@ -29,7 +34,7 @@ def _own_packages() -> set[str]:
         # Asking a lazy module for an attribute would load it.
         names = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
         if isinstance(file := names.get("__file__"), str):
-            is_own = file.endswith(".py") and not file.startswith(_INSTALLED) and "-packages/" not in file
+            is_own = file.endswith(".py") and not is_installed(file)
             (own if is_own else others).add(_package(name))
     return own - others
 

@@ -11,7 +11,6 @@ import dis
 import enum
 import inspect
 import sys
-import sysconfig
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -23,13 +22,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from es_mpi.problems.fresh_code import is_installed
 from es_mpi.tasks.tracing.arrays import MOST_ENTRIES, holds_values
 from es_mpi.tasks.tracing.branches import CannotTrace
 from es_mpi.tasks.tracing.libraries import BUILTINS, foreign
 
 MOST_LEAVES = 20_000
 NUMBERS = {bool, int, float, np.bool_, np.int64, np.float64, np.ndarray}
-_INSTALLED = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]))
+_OUR_FOLDER = str(Path(__file__).parents[2])
 _MACHINERY = ("_abc_impl", "_is_protocol", "_field_defaults")
 
 
@@ -166,7 +166,7 @@ class Objects:
         if name not in sys.modules or name == "__main__":
             return not name.startswith("namedtuple_")
         file = getattr(sys.modules[name], "__file__", None)
-        return bool(file) and not (str(file).startswith(_INSTALLED) or "-packages/" in str(file))
+        return bool(file) and not (is_installed(str(file)) or str(file).startswith(_OUR_FOLDER))
 
     def is_own(self, value: Any) -> bool:
         """Whether it is the task, or a function, class or module whose code we look into."""
