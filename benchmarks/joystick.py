@@ -12,7 +12,7 @@ NOISE = np.repeat([0.1, 0.2, 0.05, 0.03, 1.5], [3, 3, 3, 12, 12])
 
 
 class Joystick(es_mpi.MujocoTask):
-    frame_skip = 5
+    frame_skip, patience = 5, 5.0
 
     def __init__(self, push=3.0, latency=1, **kwargs):
         super().__init__(**kwargs)
@@ -30,7 +30,7 @@ class Joystick(es_mpi.MujocoTask):
         mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
         data.qpos[:2], yaw = rng.uniform(-0.5, 0.5, 2), rng.uniform(-np.pi, np.pi)
         data.qpos[3:7], data.qvel[:6] = (np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)), rng.uniform(-0.5, 0.5, 6)
-        self.command, self.next_command = rng.uniform(-REACH, REACH), rng.exponential(5)
+        self.command, self.next_command = rng.uniform(-REACH, REACH), rng.exponential(self.patience)
         self.actions, self.delay = np.zeros((self.latency + 2, 12)), rng.integers(self.latency + 1)
         self.air_time, self.peak, self.touched = np.zeros(4), np.zeros(4), np.zeros(4, bool)
         self.plan_a_push(data)
@@ -54,12 +54,12 @@ class Joystick(es_mpi.MujocoTask):
         if data.time > self.next_command:
             drawn = self.rng.uniform(-REACH, REACH) * (self.rng.random(3) < CHANCE)
             self.command = np.where(self.rng.random(3) < 0.5, self.command, drawn)
-            self.next_command = data.time + self.rng.exponential(5)
+            self.next_command = data.time + self.rng.exponential(self.patience)
         sensed = [data.sensor("local_linvel").data, data.sensor("gyro").data, -data.site("imu").xmat[6:]]
         sensed = np.concatenate([*sensed, data.qpos[7:] - self.home, data.qvel[6:]])
         return np.concatenate([sensed + self.rng.uniform(-NOISE, NOISE), self.actions[0], self.command])
 
-    def reward(self, data, action):
+    def terms(self, data, action):
         touching = np.array([data.sensor(f"{foot}_floor_found").data[0] > 0 for foot in FEET])
         speed = np.array([np.linalg.norm(data.sensor(f"{foot}_global_linvel").data[:2]) for foot in FEET])
         height = np.array([data.site(foot).xpos[2] for foot in FEET])
@@ -71,7 +71,7 @@ class Joystick(es_mpi.MujocoTask):
             data.actuator_force,
             self.command[:2] - data.sensor("local_linvel").data[:2],
         )
-        terms = {
+        return {
             "velocity": np.exp(-(miss @ miss) / 0.25),
             "turn": 0.5 * np.exp(-((self.command[2] - data.sensor("gyro").data[2]) ** 2) / 0.25),
             "pose": 0.5 * np.exp(-np.sum(np.tile([1, 1, 0.1], 4) * (joints - self.home) ** 2)),
@@ -88,6 +88,9 @@ class Joystick(es_mpi.MujocoTask):
             "steps": np.sum(lands * (0.1 * (air_time - 0.1) - 0.2 * (peak / 0.1 - 1) ** 2)) * moving,
             "slip": -0.1 * np.sum(speed**2 * touching) * moving,
         }
+
+    def reward(self, data, action):
+        terms = self.terms(data, action)
         scale = self.dt * (sum(terms.values()) > 0)
         return {name: scale * term for name, term in terms.items()}
 

@@ -36,28 +36,36 @@
         <joint name="front_left_roll"/><geom/>
         <body childclass="hip">
           <joint name="front_left_hip"/><geom/>
-          <body name="front_left_shin" pos="0 0 -0.17" childclass="knee"><joint name="front_left_knee"/><geom/></body>
+          <body name="front_left_shin" pos="0 0 -0.17" childclass="knee">
+            <joint name="front_left_knee"/><geom/><site name="front_left_foot" pos="0 0 -0.17"/>
+          </body>
         </body>
       </body>
       <body pos="0.16 -0.1 0" childclass="roll">
         <joint name="front_right_roll"/><geom/>
         <body childclass="hip">
           <joint name="front_right_hip"/><geom/>
-          <body name="front_right_shin" pos="0 0 -0.17" childclass="knee"><joint name="front_right_knee"/><geom/></body>
+          <body name="front_right_shin" pos="0 0 -0.17" childclass="knee">
+            <joint name="front_right_knee"/><geom/><site name="front_right_foot" pos="0 0 -0.17"/>
+          </body>
         </body>
       </body>
       <body pos="-0.16 0.1 0" childclass="roll">
         <joint name="rear_left_roll"/><geom/>
         <body childclass="hip">
           <joint name="rear_left_hip"/><geom/>
-          <body name="rear_left_shin" pos="0 0 -0.17" childclass="knee"><joint name="rear_left_knee"/><geom/></body>
+          <body name="rear_left_shin" pos="0 0 -0.17" childclass="knee">
+            <joint name="rear_left_knee"/><geom/><site name="rear_left_foot" pos="0 0 -0.17"/>
+          </body>
         </body>
       </body>
       <body pos="-0.16 -0.1 0" childclass="roll">
         <joint name="rear_right_roll"/><geom/>
         <body childclass="hip">
           <joint name="rear_right_hip"/><geom/>
-          <body name="rear_right_shin" pos="0 0 -0.17" childclass="knee"><joint name="rear_right_knee"/><geom/></body>
+          <body name="rear_right_shin" pos="0 0 -0.17" childclass="knee">
+            <joint name="rear_right_knee"/><geom/><site name="rear_right_foot" pos="0 0 -0.17"/>
+          </body>
         </body>
       </body>
     </body>

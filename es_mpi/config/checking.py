@@ -30,7 +30,7 @@ def _word(error: ErrorDetails) -> str:
 
 def check(settings: Settings) -> Config:
     try:
-        return Config.model_validate(settings)
+        return Config.from_stated(settings)
     except ValidationError as invalid:
         # An unknown key comes first: it often explains the other errors.
         first = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")

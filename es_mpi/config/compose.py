@@ -49,6 +49,7 @@ def compose_strategy(
         shaping=search.shaping,
         directions=directions,
         top=search.top,
+        group=search.group,
         sigma=search.sigma_schedule(),
         sigma_rate=search.sigma_rate,
         stepper=optimizer.stepper(),

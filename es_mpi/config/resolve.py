@@ -14,6 +14,7 @@ from es_mpi.config.sources import Source, merge, parse_logged, read_overrides, r
 from es_mpi.core import InputError
 from es_mpi.envs import registry
 from es_mpi.policies.mirror import MIRRORED_KINDS
+from es_mpi.search.schedules import ENDLESS
 
 
 def _table(settings: Settings, name: str) -> Settings:
@@ -24,8 +25,11 @@ def _table(settings: Settings, name: str) -> Settings:
 def _adapt_schedule(preset: Settings, given: Settings, key: str) -> None:
     """A preset's schedule ends at the same share of whatever value it starts from."""
     first = given.get(key)
-    if str(given.get("schedule")).lower() == "constant":
-        del preset[f"final_{key}"], preset["schedule_generations"]
+    shape = str(given.get("schedule")).lower()
+    if shape == "constant":
+        del preset["schedule_generations"]
+    if shape in ("constant", ENDLESS) or f"final_{key}" not in preset:
+        preset.pop(f"final_{key}", None)
     elif isinstance(first, int | float) and 1e-300 < first < 1e300:  # any other is refused under its own name
         preset[f"final_{key}"] *= first / preset[key]
 
@@ -58,6 +62,10 @@ def _without_outdated(source: Source, overrides: Settings) -> Settings:
     network = _table(overrides, "policy")
     if network.get("bins") or str(network.get("kind", "mlp")).lower() not in MIRRORED_KINDS:
         policy.pop("mirror", None)
+    if _table(overrides, "search").get("top"):
+        search.pop("group", None)
+    if _table(overrides, "search").get("group"):
+        search.pop("top", None)
     if "stop" in overrides:
         base.pop("stop", None)
     directions = _table(overrides, "search").get("directions")

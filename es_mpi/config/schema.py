@@ -3,13 +3,14 @@
 from typing import Any, Self
 
 import tomli_w
-from pydantic import model_validator
+from pydantic import PrivateAttr, model_validator
 
 from es_mpi.config.defaults import with_problem_defaults
 from es_mpi.config.fields import Count, Name, Natural, Positive, Section, Settings
 from es_mpi.config.policy import MirrorSettings, PolicySettings
 from es_mpi.config.problem import ProblemSettings
 from es_mpi.config.search import OptimizerSettings, SearchSettings, check_update, with_method_defaults
+from es_mpi.config.task_defaults import Stated
 from es_mpi.policies.policy import LAYERED_KINDS
 
 
@@ -53,6 +54,17 @@ class Config(Section):
     optimizer: OptimizerSettings
     stop: StopSettings
     eval: EvalSettings
+    _stated: Stated = PrivateAttr(default_factory=Stated)
+
+    @classmethod
+    def from_stated(cls, settings: Settings) -> Self:
+        config = cls.model_validate(settings)
+        config._stated = Stated(settings)
+        return config
+
+    @property
+    def stated(self) -> Stated:
+        return self._stated
 
     @model_validator(mode="before")
     @classmethod

@@ -10,7 +10,7 @@ from es_mpi.search.estimators import ESTIMATORS
 from es_mpi.search.methods import DEFAULT_METHOD, METHODS, UPDATES
 from es_mpi.search.optimizers import OPTIMIZERS, ClipUp, Stepper
 from es_mpi.search.samplers import SAMPLERS
-from es_mpi.search.schedules import SHAPES, Schedule
+from es_mpi.search.schedules import ENDLESS, SHAPES, Schedule
 from es_mpi.search.shaping import SHAPINGS
 
 Directions = Annotated[
@@ -22,12 +22,16 @@ Directions = Annotated[
 
 class _Scheduled(Section):
     schedule: Annotated[str, one_of(SHAPES)] = "constant"
-    """How `search.sigma`, or `optimizer.step_size`, moves to its final value."""
+    """How `search.sigma`, or `optimizer.step_size`, [changes](methods.md#schedules). `inverse-root` falls for
+    ever, and has no final value."""
     schedule_generations: Count | None = None
-    """When the schedule reaches its final value. It is not `stop.generations`, which a resume may change."""
+    """When the schedule reaches its final value, or `inverse-root` 0.7 of its first. It is not
+    `stop.generations`, which a resume may change."""
 
     def _check_schedule(self, section: str, key: str, final: float | None) -> None:
         needed = {f"{section}.{key}": final, f"{section}.schedule_generations": self.schedule_generations}
+        if self.schedule == ENDLESS and needed.pop(f"{section}.{key}") is not None:
+            raise ValueError(f"{section}.schedule = {ENDLESS} has no {section}.{key}")
         for name, value in needed.items():
             if self.schedule == "constant" and value is not None:
                 raise ValueError(f"{name} needs {section}.schedule = exponential or cosine")
@@ -73,6 +77,9 @@ class SearchSettings(_Scheduled):
     top: Count | None = None
     """b: keep only this many directions, those with the highest reward on either side. By default, all. For
     `cem`, the elite samples: a quarter by default."""
+    group: Count | None = None
+    """This many directions share their episodes, and are [compared only with each other](methods.md#groups).
+    By default each has episodes of its own, and all are compared."""
     restarts: Annotated[Natural, Field(le=20)] | None = None
     """How often `cma-es` starts again, each time with twice the population. 0 stops at the first optimum, and
     any other number uses them all. If not given, it does so until it has found the same best value twice, and
@@ -107,6 +114,10 @@ class SearchSettings(_Scheduled):
         self._check_schedule("search", "final_sigma", self.final_sigma)
         if self.rank and self.sampler != "gaussian":
             raise ValueError(f"search.rank needs search.sampler = gaussian, not {self.sampler}")
+        if self.group and (self.estimator != "antithetic" or self.shaping != "std" or self.top):
+            raise ValueError(
+                "search.group needs search.estimator = antithetic, search.shaping = std and no search.top"
+            )
         return self
 
 

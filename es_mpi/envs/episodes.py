@@ -5,7 +5,7 @@ import sys
 
 from es_mpi.core import Constants, Episode, Floats, RunError, moments, seeds
 from es_mpi.core.metrics import take_in
-from es_mpi.envs import simulator
+from es_mpi.envs import short_episodes, simulator
 from es_mpi.envs.environments import Env, time_limit, without_bookkeeping
 from es_mpi.envs.own import OwnEnvironment, set_training_steps
 from es_mpi.policies import spaces
@@ -49,6 +49,9 @@ class GymnasiumProblem(Problem):
     @property
     def survival_bonus(self) -> float:
         return float(getattr(self.env.unwrapped, "_healthy_reward", 0.0))
+
+    def telling_steps(self) -> int | None:
+        return short_episodes.telling_steps(self.env, self.horizon) if self._own and self.horizon else None
 
     def initial_params(self, seed: int) -> Floats:
         return self.architecture.network.initial_params(seeds.generator(seed, seeds.Stream.START))

@@ -107,6 +107,14 @@ class IsolatedProblem(Problem):
     def survival_bonus(self) -> float:
         return self._facts["survival_bonus"]
 
+    def telling_steps(self) -> int | None:
+        try:
+            return self._reference._ask(
+                methodcaller("telling_steps"), self._timeout and 5 * self._timeout + 10
+            )
+        except CallError:  # only a task's episodes are tried, and any of them may fail
+            return self.horizon
+
     def initial_params(self, seed: int) -> Floats:
         return self._ask(methodcaller("initial_params", seed))
 

@@ -60,6 +60,10 @@ class Problem(ABC):
         """The reward per step for staying alive, where the task is known to pay one."""
         return 0.0
 
+    def telling_steps(self) -> int | None:
+        """How much of an episode shows what a policy is worth. None, unless this is a `MujocoTask`."""
+        return None
+
     @abstractmethod
     def initial_params(self, seed: int) -> Floats: ...
 

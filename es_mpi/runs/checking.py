@@ -14,6 +14,7 @@ from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
 from es_mpi.problems.problem import Problem
 from es_mpi.runs import build
+from es_mpi.runs.task_defaults import settled
 from es_mpi.search.low_rank import LowRank
 from es_mpi.search.node import ALONE
 
@@ -23,12 +24,15 @@ LANE_SAMPLES = 64
 
 
 def report(config: Config) -> Iterator[str]:
+    given, config = config, settled(config, {})
     with closing(build.build_problem(config)) as problem:
         if config.problem.env is None:
             yield f"{config.problem.name}: {problem.dim:,} parameters"
         else:
             problem, lines = _engine(config, problem)
             yield from lines
+            for key, (_, value) in given.differences(config).items():
+                yield f"default: {key} = {value}"
         yield from _speed(config, problem)
 
 
@@ -57,11 +61,13 @@ def _speed(config: Config, problem: Problem) -> Iterator[str]:
     random, is_policy = seeds.generator(config.seed, seeds.Stream.PROBE), config.problem.env is not None
     count = LANE_SAMPLES if problem.engine == "simd" else 1
     sigma = config.search.sigma_schedule().first if is_policy else 0.0
+    sharing = 2 * (config.search.group or 1)
     factoring = factoring_of(config, problem.spaces)
     low_rank = factoring and LowRank(factoring, config.seed, ALONE)
 
     def timed(turn: int) -> list[float]:
-        slots = Slots.scoring(params, from_moments(moments), seeds.training_seeds(config.seed, turn, count))
+        starts = seeds.training_seeds(config.seed, turn, count)[np.arange(count) // sharing]
+        slots = Slots.scoring(params, from_moments(moments), starts)
         if low_rank:
             slots.points = low_rank.factored(params, low_rank.draw(turn, count), np.full(count, sigma))
             slots.as_factors = problem.takes_factors

@@ -53,8 +53,13 @@ def mirror_constants(config: Config, make_env: MakeEnv) -> Constants:
             raise InputError(
                 f"policy.mirror = auto found no mirror: {reason}. Give one by hand, or train without"
             ) from None
-    if config.warm_start and Mirror.logged(read_warm_start(config).constants).settings() != found.settings():
-        raise InputError(
-            f"warm_start: {config.warm_start} was trained with another mirror than this task has"
-        )
+    if config.warm_start:  # its policy is checked later, once ours has its defaults
+        source = read_warm_start(config, any_policy=True)
+        if (
+            source.config.policy.mirror == "auto"
+            and Mirror.logged(source.constants).settings() != found.settings()
+        ):
+            raise InputError(
+                f"warm_start: {config.warm_start} was trained with another mirror than this task has"
+            )
     return found.constants()

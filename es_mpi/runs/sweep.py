@@ -7,7 +7,7 @@ import math
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -97,10 +97,14 @@ def resolve_all(
 
     `within`: the source is a file in each run's folder.
     """
-    configs, give_up = {}, time.monotonic() + STOPPING_SECONDS
+    from es_mpi.runs.task_defaults import Lengths, settled  # here, since readers of logs build nothing
+
+    configs, seen, give_up = {}, dict[str, Lengths](), time.monotonic() + STOPPING_SECONDS
     for name, overrides in runs.items():
         with naming(name):
             configs[name] = resolve(folder / name / source if within else source, overrides, folder / name)
+            with suppress(InputError):  # a problem that cannot be built is refused where it is started
+                configs[name] = settled(configs[name], seen)
             open_own_log(folder / name / LOG_NAME, configs[name])
             while in_use(folder / name):
                 if time.monotonic() > give_up:

@@ -50,8 +50,8 @@ def _from_export(path: Path) -> WarmStart:
         raise InputError(f"{path} is not a policy that es-mpi exported: {error}") from None
 
 
-def read_warm_start(config: Config) -> WarmStart:
-    """Refuses a source whose policy settings are not those of `config`."""
+def read_warm_start(config: Config, any_policy: bool = False) -> WarmStart:
+    """Refuses a source whose policy settings are not those of `config`, unless `any_policy`."""
     assert config.warm_start
     where, _, which = config.warm_start.rpartition(":")
     path = Path(where if which in ("best", "last") else config.warm_start)
@@ -72,7 +72,7 @@ def read_warm_start(config: Config) -> WarmStart:
     wanted, given = (each.to_settings().get("policy", {}) for each in (theirs, config))
     if theirs.policy.is_own and config.policy.is_own:  # its code may have moved, and its sizes are checked
         wanted["kind"] = given["kind"]
-    if wanted != given:
+    if wanted != given and not any_policy:
         if (mirror := wanted.pop("mirror", False)) != given.get("mirror", False):
             wanted["mirror"] = mirror
         words = " ".join(

@@ -26,6 +26,8 @@ class Population(Sequence[Floats]):
     direction: Ints
     """Of each sample. The centre's is one past the last."""
     points: Points
+    group: int = 1
+    """How many directions in a row share their episodes."""
 
     @property
     def sample_seed_index(self) -> Ints:
@@ -33,8 +35,9 @@ class Population(Sequence[Floats]):
 
     def episode_seeds(self, repeats: int) -> Ints:
         """samples × repeats. The sides of a direction share theirs."""
-        drawn = seeds.training_seeds(self.seed, self.generation, (int(self.direction[-1]) + 1) * repeats)
-        return drawn.reshape(-1, repeats).take(self.direction, axis=0)
+        groups = self.direction // self.group
+        drawn = seeds.training_seeds(self.seed, self.generation, (int(groups[-1]) + 1) * repeats)
+        return drawn.reshape(-1, repeats).take(groups, axis=0)
 
     @property
     def seeds(self) -> list[int]:

@@ -52,7 +52,10 @@ class Results:
         self.observation_stats = record["observation_stats"][0]
         self.stats_row = np.full(strategy.size, -1)
         """The row of `observation_stats` that each sample feeds, or −1."""
-        self.stats_row[: observed * sides : sides] = np.arange(observed)
+        stride = sides * min(
+            strategy.setup.group or 1, directions // max(observed, 1)
+        )  # to see other episodes
+        self.stats_row[: observed * stride : stride] = np.arange(observed)
         self.seed_index = np.zeros(directions, np.int64)
         """Not exchanged: every rank has it from the population."""
         self._split, self._nothing_seen = strategy.split(self.episodes), moments.empty(normalized)

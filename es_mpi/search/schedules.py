@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+ENDLESS = "inverse-root"
 SHAPES: dict[str, Callable[[float, float, float], float]] = {
     "constant": lambda first, final, done: first,
     "exponential": lambda first, final, done: first ** (1 - done) * final**done,
     "cosine": lambda first, final, done: final + (first - final) * (1 + math.cos(math.pi * done)) / 2,
+    ENDLESS: lambda first, final, done: first / math.sqrt(1 + done),
 }
 """(first value, final value, fraction of the way) -> value."""
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """From `first` in generation 0 to `final` after `generations`, where it stays."""
+    """From `first` in generation 0 to `final` after `generations`, where it stays unless it is `ENDLESS`."""
 
     first: float
     shape: str = "constant"
@@ -22,4 +24,5 @@ class Schedule:
     generations: int = 1
 
     def at(self, generation: int) -> float:
-        return SHAPES[self.shape](self.first, self.final, min(generation / self.generations, 1.0))
+        done = generation / self.generations
+        return SHAPES[self.shape](self.first, self.final, done if self.shape == ENDLESS else min(done, 1.0))

@@ -46,6 +46,18 @@ def by_deviation(rewards: Floats, centre: Floats, estimator: Estimator, sigma: f
     return difference / (len(rewards) * np.ldexp(values, exponent).std())
 
 
+def by_deviation_in_groups(rewards: Floats, group: int) -> Floats:
+    """Of antithetic pairs. Where episodes differ, only samples that met the same one can be compared."""
+    whole = len(rewards) // group * group
+    blocks = [rewards[:whole].reshape(-1, group, 2), rewards[None, whole:]]
+    weights = []
+    for block in (each for each in blocks if each.size):
+        values = np.ldexp(block, -np.frexp(np.abs(block).max(axis=(1, 2), keepdims=True))[1])
+        deviation = values.reshape(len(values), -1).std(axis=1, keepdims=True)
+        weights.append((values[..., 0] - values[..., 1]) / np.where(deviation > 0, deviation, 1.0))
+    return np.concatenate(weights, axis=None) / len(rewards)
+
+
 def keep_top(
     shaping: Shaping, top: int, rewards: Floats, centre: Floats, estimator: Estimator, sigma: float
 ) -> Floats:

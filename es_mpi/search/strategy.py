@@ -85,6 +85,7 @@ class Setup:
     """Its values are fitness: higher is better."""
     factoring: Factoring | None = None
     """Of the policy, with `search.rank`."""
+    group: int | None = None
 
 
 class Strategy(ABC):
@@ -123,7 +124,9 @@ class Strategy(ABC):
         seed_index = self.sampler.draw(state.generation, self.directions)
         points = self.points(state, seed_index.take(self._direction, mode="clip"), self._sign)
         direction = self._direction[: self.wanted(state.strategy_state, self.size)]
-        return Population(self.setup.seed, state.generation, seed_index, direction, points)
+        return Population(
+            self.setup.seed, state.generation, seed_index, direction, points, self.setup.group or 1
+        )
 
     @staticmethod
     def wanted(strategy_state: StrategyState, size: int) -> int:

@@ -27,6 +27,7 @@ from es_mpi.runs.capacity import check_memory
 from es_mpi.runs.known import best_known
 from es_mpi.runs.logs import check_noise, open_own_log, without_lost_start
 from es_mpi.runs.ranks import Ranks
+from es_mpi.runs.task_defaults import suited_to_task
 from es_mpi.search.advance import Goal, first_state
 from es_mpi.search.results import Results
 from es_mpi.search.strategy import Strategy
@@ -63,21 +64,31 @@ class Session:
 
 def _build_problem(
     config: Config, path: Path, failures: Failures, world: World, cleanup: ExitStack
-) -> Problem:
+) -> tuple[Config, Problem]:
+    """With the settings, to which a task may have added its defaults."""
+
     def read_log() -> tuple[Config, Constants | None, str | None]:
         log = open_own_log(path, config)
         if log is None:
             return config, None, None
         return without_lost_start(config, log), log.constants(), log.launches[0]["engine"]
 
-    config, logged, began_on = world.on_root(read_log)  # the quickest refusal comes first
-    constants = world.on_root(lambda: build.new_constants(config)) if logged is None else logged
-    plain = world.agree(lambda: build.build_for_training(config, constants, failures, began_on))
-    cleanup.callback(plain.close)
+    plan, logged, began_on = world.on_root(read_log)  # the quickest refusal comes first
+    constants = world.on_root(lambda: build.new_constants(plan)) if logged is None else logged
+    with ExitStack() as first:
+        plain = world.agree(lambda: build.build_for_training(plan, constants, failures, began_on))
+        first.callback(plain.close)
+        if config.stated.leaves_the_search_open and (
+            (suited := world.on_root(lambda: suited_to_task(config, plain))) != config
+        ):
+            first.close()
+            return _build_problem(suited, path, failures, world, cleanup)
+        cleanup.push(first.pop_all())
     world.require_same({f"the version of {name}": version for name, version in machines.versions().items()})
     world.require_same({"the number of parameters": plain.dim, "the environment's spaces": plain.spaces})
-    world.agree(lambda: check_memory(config, plain.dim, world.node_size))
-    return world.agree(lambda: build.choose_engine(config, plain, is_new=logged is None, began_on=began_on))
+    world.agree(lambda: check_memory(plan, plain.dim, world.node_size))
+    is_new = logged is None
+    return config, world.agree(lambda: build.choose_engine(plan, plain, is_new=is_new, began_on=began_on))
 
 
 def _noise_hash(strategy: Strategy, world: World) -> str:
@@ -138,7 +149,7 @@ def prepare(
     world.require_same(flatten(config.to_settings()))
     watchdog.start_up_calls = unchanged.MOST_CALLS * settings.timeout
     failures = calls.failures(settings, folder if keep_log else None)
-    problem = _build_problem(config, folder / LOG_NAME, failures, world, cleanup)
+    config, problem = _build_problem(config, folder / LOG_NAME, failures, world, cleanup)
     if not launcher.threads_are_set():  # from Python, numpy was loaded before we could set them
         cleanup.enter_context(threadpoolctl.threadpool_limits(1))
     check_held = None

@@ -5,7 +5,7 @@ from typing import ClassVar
 from es_mpi.core import Floats, InputError, Ints, State, StrategyState
 from es_mpi.search.low_rank import LowRank
 from es_mpi.search.population import Points
-from es_mpi.search.shaping import SHAPINGS, keep_top
+from es_mpi.search.shaping import SHAPINGS, by_deviation_in_groups, keep_top
 from es_mpi.search.strategy import Method, Setup, Strategy
 
 PLAIN = {"sampler": "gaussian", "estimator": "antithetic", "shaping": "none", "directions": 16, "sigma": 0.03}
@@ -25,7 +25,7 @@ class GradientAscent(Strategy):
         ),
         "ars": Method(PLAIN | {"shaping": "std"}, {"kind": "sgd", "step_size": 0.02}),
     }
-    own_settings: ClassVar[tuple[str, ...]] = ("search.top", "search.rank")
+    own_settings: ClassVar[tuple[str, ...]] = ("search.top", "search.rank", "search.group")
 
     def __init__(self, setup: Setup) -> None:
         self._shaping, self._top = SHAPINGS[setup.shaping], setup.top or setup.directions
@@ -47,6 +47,8 @@ class GradientAscent(Strategy):
         return lambda start, stop: self.sampler.perturb(params, seed_index[start:stop], scale[start:stop])
 
     def estimate(self, state: State, seed_index: Ints, fitness: Floats, centre: Floats) -> Floats:
+        if self.setup.group:
+            return self.sampler.combine(seed_index, by_deviation_in_groups(fitness, self.setup.group))
         sigma = self.setup.sigma.at(state.generation)
         weights = keep_top(self._shaping, self._top, fitness, centre, self.estimator, sigma)
         return self.sampler.combine(seed_index, weights)
