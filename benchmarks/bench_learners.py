@@ -18,36 +18,39 @@ from benchmarks.common import Figure, run_measured
 from benchmarks.targets import FIRST_SEED
 
 EPISODES, HELD_STEPS, HEIGHT = 100, 25, 0.1
+RIM = 0.4
+"""From a trunk's middle to its farthest foot, in m."""
 
 
-def _play(env, policy, seed: int, measure: Callable) -> tuple[float, bool, list[float]]:
-    """The return, whether the episode lasted, and the measure after each step."""
-    (observation, _), total, measured = env.reset(seed=seed), 0.0, []
-    while True:
-        observation, reward, terminated, truncated, _ = env.step(policy(observation))
+def _play(env, policy, seed: int, measure: Callable) -> tuple[float, np.ndarray]:
+    """The return, and a row of measures for each step."""
+    (observation, _), total, measured, ended = env.reset(seed=seed), 0.0, [], [False]
+    while not any(ended):
+        observation, reward, *ended, _ = env.step(policy(observation))
         total += reward
         measured.append(measure(env.data))
-        if terminated or truncated:
-            return total, not terminated, measured
+    return total, np.array(measured)
 
 
 def following(env, policy) -> dict[str, float]:
-    """The error is of the planar velocity. A robot is up while its trunk stays at half its height."""
-    low = env.model.key("home").qpos[2] / 2
-    returns, lasted, steps = zip(
-        *(_play(env, policy, seed, lambda data: (env.miss(data), data.qpos[2])) for seed in range(EPISODES)),
-        strict=True,
-    )
-    up = [
-        whole and min(height for _, height in each) > low for whole, each in zip(lasted, steps, strict=True)
-    ]
-    error = np.mean([np.mean([miss for miss, _ in each]) for each in steps])
-    return {"error": error, "up": np.mean(up), "return": np.mean(returns)}
+    """The error is of the planar velocity. A robot is up while it is upright, and at half its height or more.
+    One that is steered to the edge of the terrain is judged until then."""
+    low, edge = env.model.key("home").qpos[2] / 2, env.model.hfield_size[:, :2].min(initial=np.inf) - RIM
+
+    def measure(data) -> tuple[float, bool, bool]:
+        return env.miss(data), data.qpos[2] > low and data.xmat[1][8] > 0.5, abs(data.qpos[:2]).max() > edge
+
+    rows = []
+    for seed in range(EPISODES):
+        total, steps = _play(env, policy, seed, measure)
+        error, up, _ = steps[np.cumsum(steps[:, 2]) == 0].T
+        rows.append((error.mean(), up.all(), total, steps[:, 2].any()))
+    return dict(zip(("error", "up", "return", "at the edge"), np.mean(rows, axis=0).tolist(), strict=True))
 
 
 def lifting(env, policy) -> dict[str, float]:
     """Held: 10 cm up throughout the episode's last half second."""
-    heights = [_play(env, policy, seed, env.lifted)[2] for seed in range(EPISODES)]
+    heights = [_play(env, policy, seed, env.lifted)[1] for seed in range(EPISODES)]
     return {"held": np.mean([min(each[-HELD_STEPS:]) >= HEIGHT for each in heights])}
 
 
@@ -64,11 +67,23 @@ class Lesson(NamedTuple):
     kwargs: dict | None = None
 
 
-GO1 = learners.ShapedGo1, learners.Go1
 LESSONS = {
-    "go1-flat": Lesson(*GO1, "playground.go1-feetonly-flat", following, 8e7, {"error": 0.2, "up": 0.95}),
+    "go1-flat": Lesson(
+        learners.ShapedGo1,
+        learners.Go1,
+        "playground.go1-feetonly-flat",
+        following,
+        8e7,
+        {"error": 0.2, "up": 0.95},
+    ),
     "go1-rough": Lesson(
-        *GO1, "playground.go1-feetonly-rough", following, 6e6, {"error": 0.3, "up": 0.9}, after="go1-flat"
+        learners.CarefulGo1,
+        learners.Go1,
+        "playground.go1-feetonly-rough",
+        following,
+        1.1e7,
+        {"error": 0.3, "up": 0.9},
+        after="go1-flat",
     ),
     "panda": Lesson(
         learners.Panda,

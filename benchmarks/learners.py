@@ -32,11 +32,11 @@ class Go1(joystick.Joystick):
 class ShapedGo1(Go1):
     """For training: the tutorial's terms beside a share of Playground's, and commands that change sooner."""
 
-    patience = 2.0
+    patience, lift = 2.0, tutorial.LIFT
 
     def reward(self, data, action):
         heights = np.array([data.site(foot).xpos[2] for foot in joystick.FEET])
-        wanted = tutorial.LIFT / 2 * np.sin(tutorial.RHYTHM * data.time) * tutorial.DIAGONALS
+        wanted = self.lift / 2 * np.sin(tutorial.RHYTHM * data.time) * tutorial.DIAGONALS
         return {
             "alive": 2.0,
             "velocity": -self.miss(data),
@@ -48,6 +48,16 @@ class ShapedGo1(Go1):
     def terminated(self, data):
         """Only its feet collide, so a trunk that has fallen would go on through the floor."""
         return data.sensor("upvector").data[2] < 0.3 or data.qpos[2] < 0.1
+
+
+class CarefulGo1(ShapedGo1):
+    """For training on rough terrain: higher steps, and a price on leaning and on falling."""
+
+    lift = 0.1
+
+    def reward(self, data, action):
+        lean = np.sum(data.sensor("upvector").data[:2] ** 2)
+        return super().reward(data, action) | {"lean": -3 * lean, "fall": -100.0 * self.terminated(data)}
 
 
 class Quadruped(tutorial.Joystick):

@@ -75,3 +75,8 @@ OTHERS += [
     Trial(f"openai-es/{task}", 3, score, 2, steps, score if score == 1000 else round(1.02 * score))
     for task, (score, steps) in SALIMANS.items()
 ]
+OTHERS += [
+    Trial("best/HalfCheetah-v5", 3, 9500, 2, 1.4e9, 9650, seconds=1200),
+    Trial("best/Walker2d-v5", 3, 7000, 2, 6e8, 7100, seconds=900),
+    Trial("best/Ant-v5", 3, 5900, 2, 1.3e8, 5960, seconds=1200),
+]

@@ -5,7 +5,7 @@
   <asset>
     <texture type="skybox" builtin="gradient" rgb1="0.6 0.75 0.9" rgb2="0.95 0.97 1" width="64" height="64"/>
     <texture name="tiles" type="2d" builtin="checker" rgb1="0.5 0.55 0.5" rgb2="0.7 0.75 0.7" width="64" height="64"/>
-    <material name="tiles" texture="tiles" texuniform="true" texrepeat="10 10"/>
+    <material name="tiles" texture="tiles" texuniform="true" texrepeat="5 5"/>
   </asset>
 
   <default>
@@ -20,7 +20,7 @@
   </default>
 
   <worldbody>
-    <light directional="true" dir="-0.3 0.4 -1" pos="0 0 3"/>
+    <light pos="0.6 -0.4 2" dir="-0.2 0.2 -1"/>
     <camera name="track" pos="0.85 -0.65 0.45" xyaxes="0.75 0.66 0 -0.22 0.25 0.94"/>
     <geom name="table" type="plane" size="0 0 0.1" conaffinity="1" material="tiles" rgba="1 1 1 1"/>
     <body pos="0 0 0.1">

@@ -5,6 +5,8 @@ import numpy as np
 
 import es_mpi
 
+HEIGHT = 0.2  # m
+
 
 class Lift(es_mpi.MujocoTask):
     xml_file = "arm.xml"
@@ -38,6 +40,6 @@ class Lift(es_mpi.MujocoTask):
         return {
             "reach": 1 - np.tanh(5 * distance) + 0.5 * near,
             "grip": 0.5 * near * (1 - opening) + 0.15 * (1 - near) * opening,
-            "lift": 2 * np.clip(self.lifted(data) / 0.15, 0, 1) * (distance < 0.05),
+            "lift": 3 * max(1 - abs(self.lifted(data) / HEIGHT - 1), 0) * (distance < 0.05),
             "calm": -0.02 * np.sum(action[:-1] ** 2),
         }

@@ -1,16 +1,15 @@
-"""Atari games, with Gymnasium's own preprocessing."""
+"""Atari games, with the usual preprocessing."""
 
 import importlib.util
 import re
 from typing import Any
 
 import gymnasium
-from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 from es_mpi.core import InputError
+from es_mpi.envs.atari_loading import load_quickly
 
 FRAME_SKIP = 4
-STACK = 4
 
 
 def is_game(name: str) -> bool:
@@ -30,14 +29,17 @@ def make(name: str, preprocess: bool, /, **kwargs: Any) -> gymnasium.Env[Any, An
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)  # else every rank prints a banner
     if not preprocess or kwargs.get("obs_type") == "ram":
-        return gymnasium.make(name, disable_env_checker=True, **kwargs)
-    import cv2
+        game = gymnasium.make(name, disable_env_checker=True, **kwargs)
+    else:
+        from es_mpi.envs.atari_frames import Frames
 
-    cv2.setNumThreads(1)
-    # The wrapper does the skipping, to pool the last two frames. It drops the game's own observations.
-    skip, inner = kwargs.get("frameskip", FRAME_SKIP), {"obs_type": "grayscale", **kwargs, "frameskip": 1}
-    game = gymnasium.make(name, disable_env_checker=True, **inner)
-    return FrameStackObservation(AtariPreprocessing(game, frame_skip=skip), STACK)
+        # The game's own observations are dropped, and those of its RAM cost the least.
+        single = gymnasium.make(
+            name, disable_env_checker=True, **kwargs | {"obs_type": "ram", "frameskip": 1}
+        )
+        game = Frames(single, kwargs.get("frameskip", FRAME_SKIP))
+    load_quickly(game.unwrapped)
+    return game
 
 
 def frame_limit(env: gymnasium.Env[Any, Any]) -> int | None:
