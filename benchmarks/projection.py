@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from es_mpi.core import EPISODE
+from es_mpi.lanes.driver import WAITING
 from es_mpi.lanes.engine import batch_size
 from es_mpi.search.gaussian import WORTH_SPLITTING
 from es_mpi.search.results import REPORT
@@ -53,8 +54,12 @@ def batches(work: Work, ranks: int, dim: int) -> list[np.ndarray]:
 
 
 def vector_steps(batch: np.ndarray, lanes: int) -> float:
-    """A lane whose episode has ended takes the next."""
-    return last_finish(batch.tolist(), lanes, lanes)
+    """A lane whose episode has ended takes the next. The last few take turns, and so advance evenly."""
+    first, last = np.split(batch, [max(len(batch) - (WAITING + 1) * lanes, 0)])
+    if len(last) <= lanes or batch.min() == batch.max():
+        return last_finish(batch.tolist(), lanes, lanes)
+    level = np.sort(last)[-lanes - 1]  # where no episode waits any more
+    return (first.sum() + np.minimum(last, level).sum()) / lanes + last.max() - level
 
 
 def capped(lengths: np.ndarray, factor: float) -> np.ndarray:

@@ -69,12 +69,13 @@ class LaneProblem(Problem):
         compare(stages)
         self.lanes = driver.Lanes(
             stages.calls,
-            np.zeros(stages.vector.lanes + 1, np.int64),
+            np.zeros(stages.vector.lanes + 2, np.int64),
             traced.weight_order(architecture),
-            *(stages.ports[name] for name in driver.Lanes._fields[3:]),
+            driver.Bench.beside(*stages.episodes),
+            *(stages.ports[name] for name in driver.Lanes._fields[4:]),
         )
         # Typing the arguments anew in each call would cost more than a batch of short episodes.
-        queue = driver.Queue(NO_STATS, NO_STATS, np.zeros((0, 3), np.int64), 0, NO_STATS, NO_STATS)
+        queue = driver.Queue(NO_STATS, NO_STATS, np.zeros((0, 3), np.int64), 0, 0, NO_STATS, NO_STATS)
         self.drive = driver.drive.compile(tuple(map(numba.typeof, (self.lanes, queue, 0, 0))))  # type: ignore[attr-defined]
 
     @property
@@ -168,12 +169,15 @@ class LaneProblem(Problem):
     def _run(self, batch: Batch, starts: Floats, episodes: Ints, limit: int, stats: Floats) -> Floats:
         """Each episode's totals."""
         episode_totals, first = np.zeros((len(episodes), len(self.lanes.totals))), 0
+        longest = (
+            min(limit, self.horizon or limit) if self._task.model else 0
+        )  # a cart is too cheap for turns
         for end, centre, weights in self._groups(batch):
             if centre is not None:
                 with np.errstate(over="ignore"):  # such episodes fail
                     self.stages.ports["centre"].reshape(-1)[: self.dim] = centre[self._centre_order]
             part = slice(first, first := int(np.searchsorted(episodes[:, 0], end)))
-            queue = driver.Queue(weights, starts, episodes[part], limit, episode_totals[part], stats)
+            queue = driver.Queue(weights, starts, episodes[part], limit, longest, episode_totals[part], stats)
             status = driver.STARTING if len(queue.episodes) else driver.FINISHED
             while status != driver.FINISHED:
                 status = self.drive(self.lanes, queue, status, STRETCH)

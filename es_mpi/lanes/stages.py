@@ -45,17 +45,33 @@ class Stages:
             kernels.values(), vector
         )
         self.ports["start"] = self._rules.zeros(task.start_size)
+        self.ports["model"] = vector.zeros(sum(self._model_sizes()))
+        ours = {port for name, kernel in kernels.items() if name != "physics" for port in kernel.rows}
+        self.episodes = self._gather({*ours, "start", "model"} - {"centre", "normalizer"})
         self._lay_out_the_model()
         self.kernels = {name: kernel.bind(self.ports) for name, kernel in kernels.items()}
         physics = [name for name in ("gate", "physics") if name in kernels] * task.physics_calls
         order = ("begin", "act", "prepare", *physics, "finish")
         self.calls = np.array([self.kernels[name].call for name in order], np.int64)
 
+    def _gather(self, names: set[str]) -> list[NDArray[Any]]:
+        """Moves these ports into two arrays, for entries of 4 and 8 bytes. A column of both is then all of an
+        episode: the other ports are the physics' scratch, or the same in every lane."""
+        arrays = []
+        for kind in map(np.dtype, (np.uint32, np.uint64)):
+            ports = {x: self.ports[x] for x in sorted(names) if self.ports[x].itemsize == kind.itemsize}
+            arrays.append(whole := self.vector.zeros(sum(map(len, ports.values())), kind))
+            parts = np.split(whole, np.cumsum([*map(len, ports.values())], dtype=int))
+            self.ports |= {x: part.view(ports[x].dtype) for x, part in zip(ports, parts, strict=False)}
+        return arrays
+
+    def _model_sizes(self) -> list[int]:
+        return [np.size(attrgetter(name)(self.task.model)) for name in self.task.varying]
+
     def _lay_out_the_model(self) -> None:
         """The port of each varying field is a part of the port `model`, which the driver fills."""
-        sizes = [np.size(attrgetter(name)(self.task.model)) for name in self.task.varying]
-        whole = self.ports["model"] = self.vector.zeros(sum(sizes))
-        for name, part in zip(self.task.varying, np.split(whole, np.cumsum(sizes)), strict=False):
+        parts = np.split(self.ports["model"], np.cumsum(self._model_sizes(), dtype=int))
+        for name, part in zip(self.task.varying, parts, strict=False):
             self.ports[f"model.{name}"] = part
 
     def _port(self, name: str, size: int = 1) -> Cells:

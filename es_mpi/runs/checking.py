@@ -31,8 +31,8 @@ def report(config: Config) -> Iterator[str]:
         else:
             problem, lines = _engine(config, problem)
             yield from lines
-            for key, (_, value) in given.differences(config).items():
-                yield f"default: {key} = {value}"
+            if changes := given.differences(config):
+                yield "defaults: " + " ".join(f"{key}={new}" for key, (_, new) in sorted(changes.items()))
         yield from _speed(config, problem)
 
 

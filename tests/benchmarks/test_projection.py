@@ -47,3 +47,7 @@ def test_one_long_episode_leaves_lanes_idle_and_the_other_rank_waiting():
 @pytest.mark.parametrize(("dim", "seconds"), [(2**15, 2), (2**15 - 1, 8)])
 def test_a_nodes_ranks_divide_a_large_rebuild(dim, seconds):
     assert job([5] * 64, dim=dim, rebuild=8).phases(4)["rebuild"] == seconds
+
+
+def test_long_episodes_that_come_last_take_turns():
+    assert projection.vector_steps(np.array([10, 100, 100, 100]), lanes=2) == 155

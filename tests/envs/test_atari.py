@@ -5,6 +5,7 @@ from contextlib import closing
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
 import es_mpi
 from es_mpi.config.resolve import resolve
@@ -54,14 +55,24 @@ def test_an_episode_does_not_depend_on_those_played_before(observed):
     assert played[0] == played[2] != played[3]
 
 
-def test_frames_are_those_of_gymnasiums_own_recipe():
-    plain = gymnasium.make("ALE/Breakout-v5", frameskip=1)
-    recipe = gymnasium.wrappers.FrameStackObservation(gymnasium.wrappers.AtariPreprocessing(plain), 4)
-    ours, theirs = (
-        [env.reset(seed=4)[0], *(env.step(step % 4)[0] for step in range(30))]
-        for env in (make_env("ALE/Breakout-v5", {}), recipe)
-    )
-    np.testing.assert_array_equal(ours, theirs)
+@pytest.mark.parametrize(("game", "skip"), [("Breakout", 4), ("Zaxxon", 1), ("AirRaid", 3), ("Berzerk", 4)])
+def test_frames_are_those_of_gymnasiums_own_recipe(game, skip):
+    """Air Raid's screen is taller, and loading Berzerk draws random numbers."""
+    plain = gymnasium.make(f"ALE/{game}-v5", frameskip=1, max_num_frames_per_episode=250)
+    recipe = FrameStackObservation(AtariPreprocessing(plain, frame_skip=skip), 4)
+
+    def played(env):
+        for seed in (4, 2**31 - 1):
+            frames, info = env.reset(seed=seed)
+            yield frames.tobytes(), info
+            ended = [False]
+            while not any(ended):
+                frames, reward, *ended, info = env.step(info["frame_number"] % 4)
+                yield frames.tobytes(), reward, ended, info
+
+    ours = make_env(f"ALE/{game}-v5", {"frameskip": skip, "max_num_frames_per_episode": 250})
+    assert list(played(ours)) == list(played(recipe))
+    assert ("load_game" in vars(ours.unwrapped)) == (game != "Berzerk")
 
 
 def test_preprocessing_of_ones_own_replaces_ours():

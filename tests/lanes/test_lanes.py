@@ -17,7 +17,7 @@ from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
 from es_mpi.runs.progress import idle_note
 from tests.lanes import test_compiled, test_compiled_tasks
-from tests.support import assert_same_run, cli, read
+from tests.support import ROOT, assert_same_run, cli, read
 
 SAME_STARTS = (
     "Hopper",
@@ -124,6 +124,23 @@ def test_an_episode_has_the_same_bits_in_any_lane_at_any_width_beside_any_other(
     for engine, chosen in ((problem, order), (problem, order[:1]), (narrow, order)):
         for ours, whole in zip(evaluate(engine, params[chosen], seeds[chosen]), expected, strict=True):
             assert ours.tobytes() == whole[chosen].tobytes()
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "scale"),
+    [
+        ("Hopper-v5", {"policy.kind": "recurrent", "policy.hidden": [4], "problem.horizon": 200}, 0.03),
+        (f"{ROOT}/tests/fixtures/robots.py:Restless", {"policy.hidden": [4]}, 0.3),
+    ],
+    ids=["Hopper", "a task with state, noise and a randomized model"],
+)
+def test_episodes_that_take_turns_in_the_lanes_have_the_bits_of_those_run_alone(env, settings, scale):
+    problem = problem_for(env, settings)
+    params = scale * np.random.default_rng(0).normal(size=(90, problem.dim))
+    together = evaluate(problem, params, range(90))
+    assert problem.lanes.bench.steps.any(), "some must have waited"
+    alone = zip(*(evaluate(problem, params[k : k + 1], [k]) for k in range(90)), strict=True)
+    assert [each.tobytes() for each in together] == [np.concatenate(each).tobytes() for each in alone]
 
 
 def own_xml(name, old, new):

@@ -32,7 +32,9 @@ def test_the_openai_es_presets_have_the_papers_network(name):
 )
 def test_a_preset_is_what_its_name_says_and_trains_in_lanes(name):
     run = es_mpi.train(name, "out", BRIEF)
-    assert f"{run.config.search.method}/{run.config.problem.env}" == name.replace("fast/", "ars/")
+    assert f"{run.config.search.method}/{run.config.problem.env}" == name.replace("fast/", "ars/").replace(
+        "best/", "ars/"
+    )
     assert (run.generations, run.log.launches[0]["engine"]) == (1, "simd")
 
 
