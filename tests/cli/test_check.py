@@ -15,7 +15,8 @@ def briefly(monkeypatch):
 
 
 def test_it_gives_the_engine_every_reason_against_a_faster_one_and_the_speed():
-    first, *reasons, speed = checking.report(resolve(f"{cranes.__name__}:ReadsAClock", {}))
+    first, *reasons, defaults, speed = checking.report(resolve(f"{cranes.__name__}:ReadsAClock", {}))
+    assert "search.group=8" in defaults.split()
     assert "compiled engine" in first
     assert [("xanchor" in each, "clock" in each) for each in reasons] == [(True, False), (False, True)]
     assert all(each.startswith("not simd: ") for each in reasons)
