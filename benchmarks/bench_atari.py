@@ -1,4 +1,4 @@
-"""CPU time of a conv policy's step against the emulator's, taken in turn within the same episodes."""
+"""CPU time of a conv policy's step against the emulator's, and what a game learns from pixels."""
 
 import time
 from collections.abc import Iterator
@@ -6,15 +6,20 @@ from contextlib import closing
 
 import numpy as np
 
-from benchmarks.common import Figure
+import es_mpi
+from benchmarks.bench_learning import RUNS, fresh_returns
+from benchmarks.common import Figure, run_measured
+from benchmarks.targets import FIRST_SEED
 from es_mpi.config.resolve import resolve
 from es_mpi.envs.atari import FRAME_SKIP
+from es_mpi.envs.environments import make_env
 from es_mpi.policies.policy import Policy
 from es_mpi.runs.build import build_problem
 
 # The cheapest game to emulate, a busy screen, and a scrolling one.
 GAMES = ("Pong", "MsPacman", "Riverraid")
 STEPS = 3000
+PRESET = "atari/Zaxxon-v5"
 
 
 def _game(game: str) -> Iterator[Figure]:
@@ -55,6 +60,38 @@ def _game(game: str) -> Iterator[Figure]:
     )
 
 
-def measure() -> Iterator[Figure]:
-    for game in GAMES:
+def _scores(env, choose, episodes: int) -> np.ndarray:
+    returns = np.zeros(episodes)
+    for seed in range(episodes):
+        (observation, _), ended = env.reset(seed=seed), [False]
+        while not any(ended):
+            observation, reward, *ended, _ = env.step(choose(observation))
+            returns[seed] += reward
+    return returns
+
+
+def _learning() -> Iterator[Figure]:
+    """The run stays in runs/benchmarks. The baselines need no pictures, so they play from RAM."""
+    folder = RUNS / PRESET / str(FIRST_SEED)
+    run_measured("train", PRESET, f"seed={FIRST_SEED}", "--out", folder)
+    game, random = es_mpi.load(folder).config.problem.env, np.random.default_rng(0)
+    blind = make_env(game, {"obs_type": "ram"})
+    actions = blind.action_space.n
+    chance = _scores(blind, lambda _: random.integers(actions), 100)
+    constant = max((_scores(blind, lambda _, a=a: a, 3) for a in range(actions)), key=np.mean)
+    trained = fresh_returns(es_mpi.load(folder), 30)
+    for name, each in (
+        ("random actions", chance),
+        ("the best constant action", constant),
+        ("trained", trained),
+    ):
+        yield Figure(f"{game}, {name}", f"{each.mean():.0f} ± {each.std(ddof=1) / len(each) ** 0.5:.0f}")
+    ratio = trained.mean() / max(chance.mean(), constant.mean())
+    yield Figure(f"{game}, against the better of those", f"{ratio:.1f}x", "5x", ratio >= 5)
+
+
+def measure(*parts: str) -> Iterator[Figure]:
+    for game in GAMES if "costs" in parts or not parts else ():
         yield from _game(game)
+    if "learning" in parts or not parts:
+        yield from _learning()

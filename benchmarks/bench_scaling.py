@@ -115,18 +115,26 @@ def job(task: str, settings: list[str], paced_by: es_mpi.Run, generations: list[
 def check_on_two_ranks() -> Iterator[Figure]:
     """The run on one rank has a twin beside it, since cores slow each other and the model leaves that out."""
 
-    def seconds(run: es_mpi.Run) -> float:
-        times = phase_times(run)
-        return sum(times[name].sum() for name in PHASES)
+    def parts(run: es_mpi.Run) -> dict[str, float]:
+        times = {name: each.mean() for name, each in phase_times(run).items()}
+        busy, waiting = times["evaluating"], times["waiting"]
+        return {"busy": busy, "waiting": waiting, "the rest": times["all"] - busy - waiting}
 
-    for task, steps in (("HalfCheetah-v5", 1e7), ("Hopper-v5", 1e7), ("ars/Humanoid-v5", 5e5)):
+    for task, steps in (("HalfCheetah-v5", 2e7), ("Hopper-v5", 1e7), ("ars/Humanoid-v5", 5e5)):
         settings = [f"stop.steps={steps}"]
         with ExitStack() as runs:
             with ThreadPoolExecutor() as twins:
                 (one, _), _ = twins.map(runs.enter_context, [trained(task, settings) for _ in range(2)])
             two, _ = runs.enter_context(trained(task, settings, ranks=2))
-            measured, modelled = seconds(one) / seconds(two), job(task, [], one, logged_work(one)).speed_up(2)
-        yield Figure(f"{task} on 2 ranks", f"{measured:.2f}x measured, {modelled:.2f}x modelled")
+            alone, measured, model = parts(one), parts(two), job(task, [], one, logged_work(one))
+        gain, phases = sum(alone.values()) / sum(measured.values()), model.phases(2)
+        modelled = {
+            "busy": phases.pop("episodes") + phases.pop("idle lanes"),
+            "waiting": phases.pop("waiting"),
+        }
+        yield Figure(f"{task} on 2 ranks", f"{gain:.2f}x measured, {model.speed_up(2):.2f}x modelled")
+        yield Figure("  a generation, measured", in_ms(measured))
+        yield Figure("  modelled", in_ms(modelled | {"the rest": sum(phases.values())}))
 
 
 def check_on_naps() -> Iterator[Figure]:

@@ -7,22 +7,23 @@ from benchmarks.baselines import BareSteps
 from benchmarks.common import Figure, ratio, warm_cache
 from benchmarks.turns import Training, against, take_turns
 
-TASKS = ("HalfCheetah-v5", "Hopper-v5")
+TASKS = {"HalfCheetah-v5": [], "Hopper-v5": [], "best/HalfCheetah-v5": ["stop.steps=4e7"]}
 NETWORK = ["stop.steps=8e6", "policy.kind=mlp", "policy.hidden=[64,64]"]
 
 
 def whole_run(task: str, ranks: int) -> float:
     """Steps a second. It has one long turn, since stopping and waking two ranks would hold them back."""
-    take_turns([job := Training(task, [], ranks, turn=3600)], [])
+    take_turns([job := Training(task, TASKS[task], ranks, turn=3600)], [])
     return job.rate
 
 
 def on_two_ranks(task: str) -> Iterator[Figure]:
     one = whole_run(task, 1)
-    yield ratio(f"{task}, two ranks against one", whole_run(task, 2), one, 1.8)
+    two = whole_run(task, 2)
     with ThreadPoolExecutor() as twins:
         both = sum(twins.map(whole_run, [task] * 2, [1] * 2))
     yield ratio(f"{task}, the machine's own limit: two separate runs against one", both, one, None)
+    yield ratio(f"{task}, two ranks against one", two, one, round(min(1.85, 0.95 * both / one), 2))
 
 
 def measure(*parts: str) -> Iterator[Figure]:

@@ -31,7 +31,7 @@ def test_the_pages_class_is_an_environment_that_runs_in_lanes():
 
 
 def follow(page):
-    """What each of the page's commands prints. Films are cut short, since drawing takes longer than training."""
+    """What each of the page's commands prints. Films are cut short, since they are slow to draw."""
     shutil.copytree(ROOT / "examples", "examples")
     text = (ROOT / "docs" / page).read_text(encoding="utf-8")
     lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
