@@ -15,7 +15,7 @@ import numpy as np
 
 import es_mpi
 from benchmarks.common import Figure
-from benchmarks.targets import DEFAULTS, FIRST_SEED, OTHERS, Trial
+from benchmarks.targets import DEFAULTS, OTHERS, Trial
 from es_mpi.analysis.scoring import evaluate_episodes
 
 RUNS = Path("runs/benchmarks")
@@ -28,7 +28,7 @@ def fresh_returns(run: es_mpi.Run, episodes: int) -> np.ndarray:
 
 def result(trial: Trial, number: int) -> dict[str, float]:
     """The core-seconds are the CPU time of the whole command, start-up included."""
-    folder = RUNS / trial.preset / str(seed := FIRST_SEED + number)
+    folder = RUNS / trial.preset / str(seed := trial.first_seed + number)
     if not (record := folder.with_suffix(".json")).exists():
         before = sum(os.times()[2:4])
         command = [sys.executable, "-m", "es_mpi", "train", trial.preset, f"seed={seed}", *trial.stop]
@@ -41,7 +41,7 @@ def result(trial: Trial, number: int) -> dict[str, float]:
 
 def kept_run(trial: Trial, number: int) -> es_mpi.Run:
     result(trial, number)
-    return es_mpi.load(RUNS / trial.preset / str(FIRST_SEED + number))
+    return es_mpi.load(RUNS / trial.preset / str(trial.first_seed + number))
 
 
 def judge(trial: Trial) -> Iterator[Figure]:

@@ -22,6 +22,7 @@ class Trial(NamedTuple):
     """Fresh ones, in Gymnasium."""
     seconds: float = float("inf")
     """The most core-seconds: of the median run where there are `steps`, and else of each."""
+    first_seed: int = FIRST_SEED
 
     @property
     def stop(self) -> list[str]:
@@ -77,6 +78,6 @@ OTHERS += [
 ]
 OTHERS += [
     Trial("best/HalfCheetah-v5", 3, 9500, 2, 1.4e9, 9650, seconds=1200),
-    Trial("best/Walker2d-v5", 3, 7000, 2, 6e8, 7100, seconds=900),
+    Trial("best/Walker2d-v5", 3, 7000, 2, 6e8, 7100, seconds=900, first_seed=1001),
     Trial("best/Ant-v5", 3, 5900, 2, 1.3e8, 5960, seconds=1200),
 ]
