@@ -32,7 +32,9 @@ combine with a preset. Keys, ids and names such as `ars` may be in any letter ca
 names of parameters, and names in your own code are taken as written.
 
 The defaults are those of a TOML file that states only its problem: an environment, or a function of 10
-parameters. A command's are a function's, unless it is named. A preset has defaults of its own, which
+parameters. A command's are a function's, unless it is named.
+A [`MujocoTask`](robots.md#the-defaults) has others.
+A preset has defaults of its own, which
 `es-mpi presets NAME` prints.
 """
 PROBLEMS = {

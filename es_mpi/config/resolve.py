@@ -51,6 +51,11 @@ def _without_outdated(source: Source, overrides: Settings) -> Settings:
     if changed("policy", "kind") and "kind" in policy:
         for key in ("hidden", "activation", "bias"):
             policy.pop(key, None)
+    is_written_by_hand = not source.is_preset and Path(source.file or "").suffix != ".h5"
+    if changed("search", "method") and not is_written_by_hand:  # a step size means something else in another
+        search = {}
+        base.pop("search", None)
+        base.pop("optimizer", None)
     if not source.is_preset:
         return base
     if _table(overrides, "policy").get("hidden") and policy.get("kind") == "linear":
@@ -74,9 +79,6 @@ def _without_outdated(source: Source, overrides: Settings) -> Settings:
     for section, key in (("search", "sigma"), ("optimizer", "step_size")):
         if "schedule" in _table(base, section):
             _adapt_schedule(base[section], _table(overrides, section), key)
-    if changed("search", "method"):  # a step size tuned for one method means something else in another
-        base.pop("search", None)
-        base.pop("optimizer", None)
     return base
 
 

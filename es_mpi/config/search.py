@@ -35,8 +35,8 @@ class _Scheduled(Section):
         for name, value in needed.items():
             if self.schedule == "constant" and value is not None:
                 raise ValueError(f"{name} needs {section}.schedule = exponential or cosine")
-        if self.schedule != "constant" and None in needed.values():
-            raise ValueError(f"{section}.schedule = {self.schedule} needs {' and '.join(needed)}")
+        if self.schedule != "constant" and (missing := [name for name in needed if needed[name] is None]):
+            raise ValueError(f"{section}.schedule = {self.schedule} needs {' and '.join(missing)}")
         if self.schedule == "exponential" and final == 0:
             raise ValueError(f"an exponential schedule never reaches 0: raise {section}.{key}")
 
@@ -116,7 +116,7 @@ class SearchSettings(_Scheduled):
             raise ValueError(f"search.rank needs search.sampler = gaussian, not {self.sampler}")
         if self.group and (self.estimator != "antithetic" or self.shaping != "std" or self.top):
             raise ValueError(
-                "search.group needs search.estimator = antithetic, search.shaping = std and no search.top"
+                "search.group needs search.method = ars, with its own estimator and shaping and no search.top"
             )
         return self
 

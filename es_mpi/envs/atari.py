@@ -34,10 +34,9 @@ def make(name: str, preprocess: bool, /, **kwargs: Any) -> gymnasium.Env[Any, An
         from es_mpi.envs.atari_frames import Frames
 
         # The game's own observations are dropped, and those of its RAM cost the least.
-        single = gymnasium.make(
-            name, disable_env_checker=True, **kwargs | {"obs_type": "ram", "frameskip": 1}
-        )
-        game = Frames(single, kwargs.get("frameskip", FRAME_SKIP))
+        skip = kwargs.get("frameskip", FRAME_SKIP)
+        kwargs.update(obs_type="ram", frameskip=1)
+        game = Frames(gymnasium.make(name, disable_env_checker=True, **kwargs), skip)
     load_quickly(game.unwrapped)
     return game
 

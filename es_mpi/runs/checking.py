@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from es_mpi.config.compose import factoring_of
-from es_mpi.config.schema import Config
+from es_mpi.config.schema import Config, flatten
 from es_mpi.core import InputError, seeds
 from es_mpi.policies.normalizer import from_moments
 from es_mpi.problems.batches import Slots
@@ -31,8 +31,10 @@ def report(config: Config) -> Iterator[str]:
         else:
             problem, lines = _engine(config, problem)
             yield from lines
-            if changes := given.differences(config):
-                yield "defaults: " + " ".join(f"{key}={new}" for key, (_, new) in sorted(changes.items()))
+            if config != given:
+                added = flatten(config.stated.settings).items()
+                stated = flatten(given.stated.settings)
+                yield "defaults: " + " ".join(f"{key}={value}" for key, value in added if key not in stated)
         yield from _speed(config, problem)
 
 

@@ -25,10 +25,22 @@ def test_a_task_gets_a_network_groups_and_short_episodes(task):
     assert config.problem.training_horizon == round(2 / 0.015)
 
 
-@pytest.mark.parametrize("task", ["Pogo", "Sparse", "PrizeAtTheEnd"])
+@pytest.mark.parametrize("task", ["Pogo", "Sparse", "SparseWithEffort", "PrizeAtTheEnd"])
 def test_episodes_stay_whole_where_they_are_short_or_their_reward_comes_late(task):
     config = config_of(task)
     assert (config.search.group, config.problem.training_horizon) == (8, None)
+
+
+def test_an_arm_has_no_gait_and_keeps_its_long_episodes():
+    config = resolve(f"{ROOT}/examples/lift.py:Lift", {"problem.kwargs.max_episode_steps": 1000})
+    assert settled(config, {}).problem.training_horizon is None
+
+
+def test_another_method_on_a_logs_settings_brings_its_own():
+    es_mpi.train(f"{ROBOTS}:Pogo", "first", BRIEF)
+    config = resolve("first/run.h5", {"search.method": "openai-es"})
+    assert (config.search.shaping, config.search.group, config.optimizer.kind) == ("rank", None, "adam")
+    assert config.policy.hidden == [32]
 
 
 @pytest.mark.parametrize(
