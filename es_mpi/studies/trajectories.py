@@ -79,7 +79,7 @@ def _drive(
         status = driver.drive(lanes, queue, status, 1)
         if status != driver.UNFINISHED:
             return status
-        for lane in range(len(lanes.running) - 1):
+        for lane in range(lanes.moving.shape[1]):
             if lanes.moving[0, lane]:
                 episode, t = lanes.running[lane], int(lanes.totals[STEPS, lane])
                 earned[episode, t] = lanes.totals[RETURN, lane]
