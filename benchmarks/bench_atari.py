@@ -8,7 +8,7 @@ import numpy as np
 
 import es_mpi
 from benchmarks.bench_learning import RUNS, fresh_returns
-from benchmarks.common import Figure, run_measured
+from benchmarks.common import Figure, returns, run_measured
 from benchmarks.targets import FIRST_SEED
 from es_mpi.config.resolve import resolve
 from es_mpi.envs.atari import FRAME_SKIP
@@ -60,16 +60,6 @@ def _game(game: str) -> Iterator[Figure]:
     )
 
 
-def _scores(env, choose, episodes: int) -> np.ndarray:
-    returns = np.zeros(episodes)
-    for seed in range(episodes):
-        (observation, _), ended = env.reset(seed=seed), [False]
-        while not any(ended):
-            observation, reward, *ended, _ = env.step(choose(observation))
-            returns[seed] += reward
-    return returns
-
-
 def _learning() -> Iterator[Figure]:
     """The run stays in runs/benchmarks. The baselines need no pictures, so they play from RAM."""
     folder = RUNS / PRESET / str(FIRST_SEED)
@@ -77,8 +67,8 @@ def _learning() -> Iterator[Figure]:
     game, random = es_mpi.load(folder).config.problem.env, np.random.default_rng(0)
     blind = make_env(game, {"obs_type": "ram"})
     actions = blind.action_space.n
-    chance = _scores(blind, lambda _: random.integers(actions), 100)
-    constant = max((_scores(blind, lambda _, a=a: a, 3) for a in range(actions)), key=np.mean)
+    chance = returns(blind, lambda _: random.integers(actions), 100)
+    constant = max((returns(blind, lambda _, a=a: a, 3) for a in range(actions)), key=np.mean)
     trained = fresh_returns(es_mpi.load(folder), 30)
     for name, each in (
         ("random actions", chance),

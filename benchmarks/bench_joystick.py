@@ -10,7 +10,7 @@ import onnxruntime
 
 from benchmarks import joystick, robots
 from benchmarks.baselines import BareSteps
-from benchmarks.common import Figure, ratio
+from benchmarks.common import Figure, ratio, returns
 from benchmarks.turns import against
 
 MODEL = "corpus/playground.go1-feetonly-flat"
@@ -23,21 +23,15 @@ EPISODES = 32
 
 def playgrounds_returns(**kwargs) -> np.ndarray:
     policy = onnxruntime.InferenceSession(robots.model_file("go1-ppo").with_suffix(".onnx"))
-    env, returns = joystick.Joystick(xml_file=robots.model_file(MODEL), **kwargs), np.zeros(EPISODES)
-    for seed in range(EPISODES):
-        (observation, _), ended = env.reset(seed=seed), [False]
-        while not any(ended):
-            (action,) = policy.run(None, {"obs": observation[None].astype(np.float32)})[0]
-            observation, reward, *ended, _ = env.step(action)
-            returns[seed] += reward
-    return returns
+    env = joystick.Joystick(xml_file=robots.model_file(MODEL), **kwargs)
+    return returns(env, lambda seen: policy.run(None, {"obs": seen[None].astype(np.float32)})[0][0], EPISODES)
 
 
 def measure(*parts: str) -> Iterator[Figure]:
     if "score" in parts or not parts:
         for name, kwargs in VARIANTS.items():
-            returns = playgrounds_returns(**kwargs)
-            words = f"{returns.mean():.1f} ± {returns.std(ddof=1) / EPISODES**0.5:.1f}"
+            scores = playgrounds_returns(**kwargs)
+            words = f"{scores.mean():.1f} ± {scores.std(ddof=1) / EPISODES**0.5:.1f}"
             yield Figure(f"Playground's policy, {name}", words)
     for engine, (steps, target) in ENGINES.items():
         if engine in parts or not parts:

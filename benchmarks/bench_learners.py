@@ -14,7 +14,7 @@ import numpy as np
 import es_mpi
 from benchmarks import learners, robots
 from benchmarks.bench_learning import RUNS
-from benchmarks.common import Figure, run_measured
+from benchmarks.common import Figure, rewards, run_measured
 from benchmarks.targets import FIRST_SEED
 
 EPISODES, HELD_STEPS, HEIGHT = 100, 25, 0.1
@@ -24,12 +24,10 @@ RIM = 0.4
 
 def _play(env, policy, seed: int, measure: Callable) -> tuple[float, np.ndarray]:
     """The return, and a row of measures for each step."""
-    (observation, _), total, measured, ended = env.reset(seed=seed), 0.0, [], [False]
-    while not any(ended):
-        observation, reward, *ended, _ = env.step(policy(observation))
-        total += reward
-        measured.append(measure(env.data))
-    return total, np.array(measured)
+    earned, measured = zip(
+        *((reward, measure(env.data)) for reward in rewards(env, policy, seed)), strict=True
+    )
+    return sum(earned), np.array(measured)
 
 
 def following(env, policy) -> dict[str, float]:

@@ -5,11 +5,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 import es_mpi
 
@@ -76,3 +78,15 @@ def all_steps(run: es_mpi.Run) -> int:
 def ratio(name: str, ours: float, theirs: float, target: float | None) -> Figure:
     value = f"{ours / theirs:.3g}x ({ours:,.0f} against {theirs:,.0f} steps/s)"
     return Figure(name, value, f"{target}x", target and ours / theirs >= target)
+
+
+def rewards(env, policy: Callable, seed: int) -> Iterator[float]:
+    """Of one episode. While each is given, `env` is as that step left it."""
+    (observation, _), ended = env.reset(seed=seed), [False]
+    while not any(ended):
+        observation, reward, *ended, _ = env.step(policy(observation))
+        yield reward
+
+
+def returns(env, policy: Callable, episodes: int) -> np.ndarray:
+    return np.array([sum(rewards(env, policy, seed)) for seed in range(episodes)], float)

@@ -53,7 +53,6 @@ def _without_outdated(source: Source, overrides: Settings) -> Settings:
             policy.pop(key, None)
     is_written_by_hand = not source.is_preset and Path(source.file or "").suffix != ".h5"
     if changed("search", "method") and not is_written_by_hand:  # a step size means something else in another
-        search = {}
         base.pop("search", None)
         base.pop("optimizer", None)
     if not source.is_preset:

@@ -8,10 +8,10 @@ from es_mpi.config.fields import Settings
 OWN_SEARCH = {"search": {"method", "update", "estimator", "shaping", "top"}, "optimizer": {"kind"}}
 """Whoever sets one of these has chosen a search, whose own defaults then hold."""
 DIRECTIONS, GROUP, HIDDEN = 128, 8, 32
-SIGMA, STEP, HALVING = 0.03, 0.1, 30
-"""The step is STEP / √(1 + generation / HALVING)."""
+SIGMA, STEP, PACE = 0.03, 0.1, 30
+"""The step is STEP / √(1 + generation / PACE)."""
 HEAD_START = 10
-"""A warm start joins that curve after this many times HALVING, or its first steps would undo it."""
+"""A warm start joins that curve after this many times PACE, or its first steps would undo it."""
 WIDE = 64
 """In a wider layer, the changes of the weights add up to too much."""
 DOUBLING = 25
@@ -52,7 +52,7 @@ def with_task_defaults(given: Settings, directions: int | None, widest: int, sho
         "eval": {"every": 50, "episodes": 32},
     }
     if "schedule" not in given.get("optimizer", {}):
-        defaults["optimizer"] |= {"schedule": "inverse-root", "schedule_generations": HALVING * age}
+        defaults["optimizer"] |= {"schedule": "inverse-root", "schedule_generations": PACE * age}
     if not given.get("policy", {}).keys() & {"kind", "hidden"}:
         defaults["policy"] = {"hidden": [HIDDEN]}
     if short and "training_horizon" not in given["problem"]:

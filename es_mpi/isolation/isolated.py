@@ -85,11 +85,15 @@ class IsolatedProblem(Problem):
         """The trial's episodes may fail like any other, and a run that skips those goes without it."""
         if self._reference.engine == "gymnasium":
             try:
-                self.trial = self._reference._ask(check, self._timeout and 5 * self._timeout + 10)
+                self.trial = self._try_out(check)
             except CallError as error:
                 if not self._failures.skip:
                     raise RunError(f"in the trial before training, {error}\n  {ADVICE}") from None
         return self
+
+    def _try_out(self, request: Callable[[Any], Any]) -> Any:
+        """Of the reference, with time for a few episodes."""
+        return self._reference._ask(request, self._timeout and 5 * self._timeout + 10)
 
     def _ask(self, request: Callable[[Any], Any], timeout: float | None = None) -> Any:
         """`request(problem)`, in the worker."""
@@ -109,9 +113,7 @@ class IsolatedProblem(Problem):
 
     def telling_steps(self) -> int | None:
         try:
-            return self._reference._ask(
-                methodcaller("telling_steps"), self._timeout and 5 * self._timeout + 10
-            )
+            return self._try_out(methodcaller("telling_steps"))
         except CallError:  # only a task's episodes are tried, and any of them may fail
             return self.horizon
 

@@ -16,6 +16,7 @@ from es_mpi.simd.calling import call
 
 STARTING, UNFINISHED, FINISHED = range(3)
 IDLE = -1
+TAKEN, ENDED_EARLY = range(2)
 WAITING = 3
 """For each lane, the episodes that take turns with its own."""
 TURNS, SHORTEST_TURN = 10, 20
@@ -45,7 +46,9 @@ class Lanes(NamedTuple):
     calls: Ints
     """The first begins episodes, and the others are a step. The last says whether any episode has ended."""
     running: Ints
-    """The episode in each lane, or IDLE; then how many have been taken, and how many have ended early."""
+    """The episode in each lane, or IDLE."""
+    counts: Ints
+    """Of the batch's episodes: those TAKEN from the queue, and those that ENDED_EARLY."""
     weight_order: Ints
     bench: Bench
     # The ports of these names:
@@ -82,7 +85,7 @@ def _hand_in(lanes: Lanes, queue: Queue, lane: int) -> None:
         queue.moments[observed, 0] = lanes.totals[STEPS, lane]
         for row in range(len(lanes.moments)):
             queue.moments[observed, 1 + row] = lanes.moments[row, lane]
-    lanes.running[-1] += lanes.totals[STEPS, lane] < queue.longest
+    lanes.counts[ENDED_EARLY] += lanes.totals[STEPS, lane] < queue.longest
 
 
 @step_kernel
@@ -121,7 +124,7 @@ def _resume(lanes: Lanes, seat: int, lane: int) -> None:
 def _refill(lanes: Lanes, queue: Queue, lane: int) -> None:
     for row in range(len(lanes.totals)):
         lanes.totals[row, lane] = 0.0
-    episode, lanes.moving[0, lane] = lanes.running[-2], 0.0
+    episode, lanes.moving[0, lane] = lanes.counts[TAKEN], 0.0
     if episode == len(queue.episodes):
         seat = _youngest(lanes.bench)
         if seat == IDLE:
@@ -129,7 +132,7 @@ def _refill(lanes: Lanes, queue: Queue, lane: int) -> None:
         else:
             _resume(lanes, seat, lane)
         return
-    lanes.running[lane], lanes.running[-2], lanes.busy[0, lane] = episode, episode + 1, 1.0
+    lanes.running[lane], lanes.counts[TAKEN], lanes.busy[0, lane] = episode, episode + 1, 1.0
     weights, start = queue.weights[queue.episodes[episode, 0]], queue.starts[queue.episodes[episode, 1]]
     for row in range(len(lanes.weights)):
         lanes.weights[row, lane] = weights[lanes.weight_order[row]]
@@ -147,12 +150,12 @@ def _refill(lanes: Lanes, queue: Queue, lane: int) -> None:
 @step_kernel
 def _take_turns(lanes: Lanes, queue: Queue, turn: int) -> None:
     """Episodes of one length end together anyway."""
-    width = len(lanes.running) - 2
-    if len(queue.episodes) - lanes.running[-2] > WAITING * width or not lanes.running[-1]:
+    width = len(lanes.running)
+    if len(queue.episodes) - lanes.counts[TAKEN] > WAITING * width or not lanes.counts[ENDED_EARLY]:
         return
     for lane in range(width):
         least = 0
-        if lanes.running[-2] == len(queue.episodes):
+        if lanes.counts[TAKEN] == len(queue.episodes):
             seat = _youngest(lanes.bench)
             if seat == IDLE:
                 break
@@ -166,9 +169,9 @@ def _take_turns(lanes: Lanes, queue: Queue, turn: int) -> None:
 @kernel
 def drive(lanes: Lanes, queue: Queue, status: int, most_steps: int) -> int:
     """Goes on from the status that it last returned."""
-    width, turn = len(lanes.running) - 2, max(min(queue.longest, most_steps) // TURNS, SHORTEST_TURN)
+    width, turn = len(lanes.running), max(min(queue.longest, most_steps) // TURNS, SHORTEST_TURN)
     if status == STARTING:
-        lanes.running[:width], lanes.running[width:], lanes.bench.episode[:] = IDLE, 0, IDLE
+        lanes.running[:], lanes.counts[:], lanes.bench.episode[:] = IDLE, 0, IDLE
         for lane in range(width):
             _refill(lanes, queue, lane)
         call(lanes.calls, 0)

@@ -69,10 +69,11 @@ class LaneProblem(Problem):
         compare(stages)
         self.lanes = driver.Lanes(
             stages.calls,
-            np.zeros(stages.vector.lanes + 2, np.int64),
+            np.zeros(stages.vector.lanes, np.int64),
+            np.zeros(2, np.int64),
             traced.weight_order(architecture),
             driver.Bench.beside(*stages.episodes),
-            *(stages.ports[name] for name in driver.Lanes._fields[4:]),
+            *(stages.ports[name] for name in driver.Lanes._fields[5:]),
         )
         # Typing the arguments anew in each call would cost more than a batch of short episodes.
         queue = driver.Queue(NO_STATS, NO_STATS, np.zeros((0, 3), np.int64), 0, 0, NO_STATS, NO_STATS)
@@ -169,9 +170,8 @@ class LaneProblem(Problem):
     def _run(self, batch: Batch, starts: Floats, episodes: Ints, limit: int, stats: Floats) -> Floats:
         """Each episode's totals."""
         episode_totals, first = np.zeros((len(episodes), len(self.lanes.totals))), 0
-        longest = (
-            min(limit, self.horizon or limit) if self._task.model else 0
-        )  # a cart is too cheap for turns
+        # A cart's steps are too cheap for turns to pay.
+        longest = min(limit, self.horizon or limit) if self._task.model else 0
         for end, centre, weights in self._groups(batch):
             if centre is not None:
                 with np.errstate(over="ignore"):  # such episodes fail

@@ -52,9 +52,8 @@ class Results:
         self.observation_stats = record["observation_stats"][0]
         self.stats_row = np.full(strategy.size, -1)
         """The row of `observation_stats` that each sample feeds, or −1."""
-        stride = sides * min(
-            strategy.setup.group or 1, directions // max(observed, 1)
-        )  # to see other episodes
+        # Spread over the groups, since those of one group meet the same episode.
+        stride = sides * min(strategy.setup.group or 1, directions // max(observed, 1))
         self.stats_row[: observed * stride : stride] = np.arange(observed)
         self.seed_index = np.zeros(directions, np.int64)
         """Not exchanged: every rank has it from the population."""
