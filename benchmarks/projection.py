@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from es_mpi.core import EPISODE
-from es_mpi.lanes.driver import WAITING
+from es_mpi.lanes.bench import WAITING
 from es_mpi.lanes.engine import batch_size
 from es_mpi.search.gaussian import WORTH_SPLITTING
 from es_mpi.search.results import REPORT

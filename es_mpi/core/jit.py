@@ -40,6 +40,11 @@ def step_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False, forceinline=True)
 
 
+def inner_kernel(function: Function) -> Function:
+    """A step kernel that only kernels call. Where it takes many arrays, it compiles much sooner."""
+    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
 def bind(template: Any, constants: dict[str, Any] | None = None, **callees: Any) -> Any:
     """The template as a step kernel, with these kernels in place of its globals of the same names. Any
     `constants` must follow from the kernels' own files."""

@@ -1,13 +1,17 @@
 """The `simd` engine as a problem."""
 
-from collections.abc import Iterator
+import hashlib
+import os
+from collections.abc import Callable, Iterator
 
 import numba
 import numpy as np
 
 from es_mpi.core import Constants, Episode, Floats, Ints, moments
+from es_mpi.core.atomic import NodeMemory
 from es_mpi.envs.episodes import GymnasiumProblem
 from es_mpi.lanes import driver, totals
+from es_mpi.lanes.bench import NONE, Bench, words_per_rank
 from es_mpi.lanes.comparison import compare
 from es_mpi.lanes.stages import Stages
 from es_mpi.policies import traced
@@ -37,6 +41,12 @@ def batch_size(slots: int, ranks: int, dim: int) -> int:
 def at_a_time(precision: str) -> int:
     """The episodes that it takes to fill a rank on this CPU."""
     return max(LEAST_BATCH, native_vector(precision).lanes)
+
+
+def _mark(*arrays: Floats | None) -> int:
+    """Above 0, and the same only for the same values."""
+    digest = hashlib.blake2b(b"".join(each.tobytes() for each in arrays if each is not None), digest_size=7)
+    return int.from_bytes(digest.digest()) + 1
 
 
 def _policy_obstacles(problem: GymnasiumProblem) -> Iterator[str]:
@@ -69,15 +79,30 @@ class LaneProblem(Problem):
         compare(stages)
         self.lanes = driver.Lanes(
             stages.calls,
-            np.zeros(stages.vector.lanes, np.int64),
-            np.zeros(2, np.int64),
+            np.full(stages.vector.lanes, NONE),
+            np.full(stages.vector.lanes, NONE),
+            np.zeros(driver.NEIGHBOUR + 1, np.int64),
             traced.weight_order(architecture),
-            driver.Bench.beside(*stages.episodes),
-            *(stages.ports[name] for name in driver.Lanes._fields[5:]),
+            Bench.beside(*stages.episodes),
+            *(stages.ports[name] for name in driver.Lanes._fields[6:]),
         )
         # Typing the arguments anew in each call would cost more than a batch of short episodes.
-        queue = driver.Queue(NO_STATS, NO_STATS, np.zeros((0, 3), np.int64), 0, 0, NO_STATS, NO_STATS)
+        queue = driver.Queue(NO_STATS, NO_STATS, np.zeros((0, 3), np.int64), 0, 0, 0, NO_STATS, NO_STATS)
         self.drive = driver.drive.compile(tuple(map(numba.typeof, (self.lanes, queue, 0, 0))))  # type: ignore[attr-defined]
+        self.drive(self.lanes, queue, driver.STARTING, 0)  # the comparison has left them busy
+        # A cart's steps are too cheap for turns to pay.
+        self.shared_words = words_per_rank(*stages.episodes) if task.model else 0
+        self._wait: Callable[[], None] = os.sched_yield
+        self._no_episodes = queue
+        """With the `longest` and `mark` of the latest batch, whose ports the lanes still have."""
+
+    def share_episodes(self, memory: NodeMemory, wait: Callable[[], None]) -> None:
+        self.lanes, self._wait = self.lanes._replace(bench=Bench.beside(*self.stages.episodes, memory)), wait
+
+    def help_out(self) -> bool:
+        before = self.lanes.counts[driver.BORROWED]
+        self.drive(self.lanes, self._no_episodes, driver.IDLE, STRETCH)
+        return bool(self.lanes.counts[driver.BORROWED] > before)
 
     @property
     def reference(self) -> Problem:
@@ -115,8 +140,6 @@ class LaneProblem(Problem):
         stats = np.zeros((len(observed), 1 + 2 * self.normalized))
         episode_totals = np.zeros((len(episodes), len(self.lanes.totals)))
 
-        if self.normalized:
-            self.stages.ports["normalizer"][:] = batch.normalizer.reshape(-1, 1)
         in_lanes = ordinary[episodes[:, 1]]
         episode_totals[in_lanes] = self._run(batch, starts, episodes[in_lanes], limit, stats)
         for episode in np.flatnonzero(~in_lanes | (episode_totals[:, totals.FOR_PYTHON] != 0)):
@@ -170,17 +193,23 @@ class LaneProblem(Problem):
     def _run(self, batch: Batch, starts: Floats, episodes: Ints, limit: int, stats: Floats) -> Floats:
         """Each episode's totals."""
         episode_totals, first = np.zeros((len(episodes), len(self.lanes.totals))), 0
-        # A cart's steps are too cheap for turns to pay.
-        longest = min(limit, self.horizon or limit) if self._task.model else 0
+        longest = min(limit, self.horizon or limit) if self.shared_words else 0
+        if self.normalized:
+            self.stages.ports["normalizer"][:] = batch.normalizer.reshape(-1, 1)
         for end, centre, weights in self._groups(batch):
             if centre is not None:
                 with np.errstate(over="ignore"):  # such episodes fail
                     self.stages.ports["centre"].reshape(-1)[: self.dim] = centre[self._centre_order]
+            mark = _mark(batch.normalizer, centre)
+            self._no_episodes = self._no_episodes._replace(longest=longest, mark=mark)
             part = slice(first, first := int(np.searchsorted(episodes[:, 0], end)))
-            queue = driver.Queue(weights, starts, episodes[part], limit, longest, episode_totals[part], stats)
+            queue = driver.Queue(
+                weights, starts, episodes[part], limit, longest, mark, episode_totals[part], stats
+            )
             status = driver.STARTING if len(queue.episodes) else driver.FINISHED
             while status != driver.FINISHED:
-                status = self.drive(self.lanes, queue, status, STRETCH)
+                if (status := self.drive(self.lanes, queue, status, STRETCH)) == driver.IDLE:
+                    self._wait()
         return episode_totals
 
     def close(self) -> None:

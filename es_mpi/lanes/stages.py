@@ -47,7 +47,8 @@ class Stages:
         self.ports["start"] = self._rules.zeros(task.start_size)
         self.ports["model"] = vector.zeros(sum(self._model_sizes()))
         ours = {port for name, kernel in kernels.items() if name != "physics" for port in kernel.rows}
-        self.episodes = self._gather({*ours, "start", "model"} - {"centre", "normalizer"})
+        narrow, wide = self._gather({*ours, "start", "model"} - {"centre", "normalizer"})
+        self.episodes = narrow, wide
         self._lay_out_the_model()
         self.kernels = {name: kernel.bind(self.ports) for name, kernel in kernels.items()}
         physics = [name for name in ("gate", "physics") if name in kernels] * task.physics_calls

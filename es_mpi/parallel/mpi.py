@@ -17,10 +17,10 @@ import psutil
 from numpy.typing import NDArray
 
 from es_mpi.core import Floats, InputError, Ints, RunError
+from es_mpi.core.atomic import NodeMemory, take_ticket
 from es_mpi.parallel import launcher
-from es_mpi.parallel.atomic import take_ticket
 from es_mpi.parallel.mailbox import Mailbox
-from es_mpi.parallel.shared_memory import check_room, unlink_mpich_segments
+from es_mpi.parallel.shared_memory import check_room, has_room, unlink_mpich_segments
 from es_mpi.search.node import Assemble, Fill
 from es_mpi.search.noise import Table
 
@@ -178,6 +178,17 @@ class World:
         rows[self._node.rank] = 0
         return dict(zip(self._node.allgather(self.rank), rows, strict=True))
 
+    def node_memory(self, words_per_rank: int) -> NodeMemory | None:
+        """None where a node has one rank, its ranks want different sizes, or it has no room to spare."""
+        length, place = words_per_rank * self.node_size, self._node.rank
+        wishes = self._node.allgather(words_per_rank * has_room(2 * 8 * length, self.node_size))
+        if self.node_size == 1 or min(wishes) == 0 or len(set(wishes)) > 1:
+            return None
+        words = self._shared(length, np.int64)
+        words.reshape(self.node_size, -1)[place] = 0
+        self._wait(self._node.Ibarrier())
+        return NodeMemory(words, place, self.node_size)
+
     def node_leaders(self) -> list[int]:
         """For each rank, the first rank of its node."""
         return self.gather(self._node.bcast(self.rank))
@@ -206,20 +217,23 @@ class World:
                 return
             yield slot
 
-    def allreduce(self, words: Ints) -> None:
-        """Sum in place over the ranks. With one writer per word, that is exact in any order."""
+    def allreduce(self, words: Ints, meanwhile: Callable[[], bool] = bool) -> None:
+        """Sum in place over the ranks. With one writer per word, that is exact in any order. `meanwhile` is
+        called over and over until all have come, and says whether it found anything to do."""
         self.rounds += 1
         if self._node.rank == 0:
             self._counters[self.rounds % 2] = 0
         if self.size > 1:
             own = words.copy()  # IN_PLACE would force Open MPI's slowest algorithm
-            self._wait(self._comm.Iallreduce(own, words, self._mpi.SUM))
+            self._wait(self._comm.Iallreduce(own, words, self._mpi.SUM), meanwhile)
 
-    def _wait(self, request: Any) -> None:
+    def _wait(self, request: Any, meanwhile: Callable[[], bool] = bool) -> None:
         """Unlike MPI's own wait, this handles signals and leaves the core to ranks that have work."""
         nap_from = time.perf_counter() + SPIN_SECONDS
         while not request.Test():
-            if time.perf_counter() < nap_from:
+            if meanwhile():
+                nap_from = time.perf_counter() + SPIN_SECONDS
+            elif time.perf_counter() < nap_from:
                 os.sched_yield()
             else:
                 time.sleep(NAP_SECONDS)

@@ -14,9 +14,14 @@ BYTES_PER_RANK = 2**21
 """Room left for MPI's own queues, which it touches only as it goes."""
 
 
-def check_room(size: int, ranks_on_node: int, what: str) -> None:
+def has_room(size: int, ranks_on_node: int) -> bool:
     needed = size + ranks_on_node * BYTES_PER_RANK
-    if ranks_on_node > 1 and FOLDER.is_dir() and (free := shutil.disk_usage(FOLDER).free) < needed:
+    return ranks_on_node <= 1 or not FOLDER.is_dir() or shutil.disk_usage(FOLDER).free >= needed
+
+
+def check_room(size: int, ranks_on_node: int, what: str) -> None:
+    if not has_room(size, ranks_on_node):
+        needed, free = size + ranks_on_node * BYTES_PER_RANK, shutil.disk_usage(FOLDER).free
         raise InputError(
             f"{FOLDER} on {socket.gethostname()} has {free / 1e6:,.0f} MB free, and {what} needs "
             f"{needed / 1e6:,.0f} MB. Free or enlarge it (in Docker: --shm-size), or run one rank per node"

@@ -1,11 +1,13 @@
 """What a generation needs of a problem."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from es_mpi.core import EPISODE, Constants, Episode, Episodes, Floats
+from es_mpi.core.atomic import NodeMemory
 from es_mpi.problems.batches import Batch, Slots
 
 BATCH_FLOATS = 2**22
@@ -44,6 +46,8 @@ class Problem(ABC):
     """Whether samples of low rank should come as their factors: see `Batch.centre`."""
     reference_cost: float = 1
     """How many of this problem's steps cost as much as one of its reference's. No clock decides it."""
+    shared_words = 0
+    """Of `NodeMemory` for each rank, with which the ranks of a node can finish each other's episodes."""
 
     @property
     def reference(self) -> "Problem":
@@ -100,6 +104,14 @@ class Problem(ABC):
             stats = None if rows[slot] < 0 else batch.observation_stats[rows[slot]]
             outcomes[slot, repeat] = self.rollout(batch.point(slot), normalizer, int(seed), stats, cap)
         batch.report(outcomes["reward"], outcomes["steps"], outcomes["failed"])
+
+    def share_episodes(self, memory: NodeMemory, wait: Callable[[], None]) -> None:
+        """`evaluate` then calls `wait` while other ranks run the last of its episodes."""
+        raise NotImplementedError("a problem with `shared_words` needs it")
+
+    def help_out(self) -> bool:
+        """Runs a short stretch of another rank's episodes, if any wait for that."""
+        return False
 
     def evaluate_alone(self, slots: Slots) -> Episodes:
         """All of them, in this process."""

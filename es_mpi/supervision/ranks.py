@@ -1,5 +1,6 @@
 """The ranks of a run: they share out batches, and a stop, a hang or a crash loses no finished one."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 
@@ -13,6 +14,9 @@ from es_mpi.search.results import Results
 from es_mpi.supervision.finished_work import Claimed, FinishedWork
 from es_mpi.supervision.stopping import Stop, StopRequest, reason_for
 from es_mpi.supervision.watchdog import Watchdog
+
+MOST_SHARED_WORDS = 2**20
+"""For each rank. An episode with more weights than that allows takes too long to copy."""
 
 
 class SupervisedRanks(Ranks):
@@ -29,6 +33,27 @@ class SupervisedRanks(Ranks):
         self._clock_zero = time.perf_counter()
         self.until_allreduce = 0.0
         """The seconds from the start of the latest `evaluate` to the end of its `allreduce`."""
+        self._helped: Problem | None = None
+        self._helping_seconds = 0.0
+
+    def share_episodes(self, problem: Problem) -> None:
+        """From now on the ranks of a node finish each other's episodes, if the problem can."""
+
+        def wait() -> None:
+            self.watchdog.excuse()  # were a neighbour frozen, the blame would be its own
+            os.sched_yield()
+
+        words = problem.shared_words
+        if memory := self.world.node_memory(words if words <= MOST_SHARED_WORDS else 0):
+            problem.share_episodes(memory, wait)
+            self._helped = problem
+
+    def _help_out(self) -> bool:
+        began = time.perf_counter()
+        if self.stop.vote or not (self._helped and self._helped.help_out()):
+            return False
+        self._helping_seconds += time.perf_counter() - began
+        return True
 
     def set_clock(self, seconds: float) -> None:
         """To those that earlier launches have trained for."""
@@ -74,10 +99,12 @@ class SupervisedRanks(Ranks):
     def allreduce(self, state: State, work: Sequence[Slots], results: Results) -> None:
         """Raises `Stop` on every rank if any has voted for it: the results are then incomplete."""
         world, now = self.world, time.perf_counter()
-        times = now - self._began, now - self._clock_zero, self.watchdog.expected
+        # Help comes after a rank's report, so it counts in the next.
+        busy, self._helping_seconds = now - self._began + self._helping_seconds, 0.0
+        times = busy, now - self._clock_zero, self.watchdog.expected
         results.reports[world.rank] = (state.checksum() if world.size > 1 else 0, self.stop.vote, *times)
         results.with_metrics[0] = any(slots.metrics for slots in work)
-        world.allreduce(results.words)
+        world.allreduce(results.words, self._help_out)
         self.until_allreduce = time.perf_counter() - self._began
 
         checksums, votes, _, _, longest = zip(*results.reports.tolist(), strict=True)

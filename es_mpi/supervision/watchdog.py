@@ -108,6 +108,10 @@ class Watchdog:
         self._row[SERIAL] += 1  # odd during an evaluation
         self._began = time.perf_counter()
 
+    def excuse(self) -> None:
+        """The evaluation waits for another rank, so its time starts anew."""
+        self._row[SERIAL] += 2
+
     def end(self, steps: int) -> None:
         seconds = time.perf_counter() - self._began
         self._row[SERIAL] += 1

@@ -222,6 +222,8 @@ def prepare(
             repeatable = trial.ranks_agree(problem, params, world)
         if keep_log and not resume_state.closed and problem.spaces:
             signature = world.on_root(lambda: trial.signature(problem, log.start()[0] if log else params))
+    if repeatable:  # else the ranks' tasks may differ
+        ranks.share_episodes(problem)
     ranks.set_clock(resume_state.checkpoint.seconds)
     rescoring = [verdict.rescored[1]] if verdict.rescored else []
     return Session(
