@@ -67,7 +67,7 @@ class Generation:
             points=population.points,
             seeds=population.episode_seeds(settings.episodes),
             normalizer=from_moments(state.moments),
-            cap=settings.training_cap(checkpoint.steps, checkpoint.sample_steps),
+            cap=settings.training_cap(state.generation, checkpoint.steps, checkpoint.sample_steps),
             evaluation=False,
             stats_row=results.stats_row,
             observation_stats=results.observation_stats,

@@ -74,8 +74,9 @@ class Display(Callback):
             self._note_unrepeatable()
         if idle := idle_note(config, len(state.params), launch.ranks, launch.engine):
             print(f"note: {idle}", flush=True)
-        if config.search.group and (cap := config.problem.training_cap(launch.checkpoint.steps, 0)):
-            growing = ", for now" * bool(config.problem.horizon_growth)
+        if config.search.group and (cap := config.problem.usual_horizon(launch.checkpoint.steps)):
+            growing = " or so" * bool(config.problem.horizon_spread)
+            growing += ", for now" * bool(config.problem.horizon_growth)
             print(
                 f"training sees an episode's first {cap:,} steps{growing} (problem.training_horizon)",
                 flush=True,

@@ -27,12 +27,15 @@ _FOR_ENVIRONMENTS = (
     "horizon",
     "training_horizon",
     "horizon_growth",
+    "horizon_spread",
     "horizon_factor",
     "engine",
     "precision",
     "survival_bonus",
     "wrappers",
 )
+_GOLDEN = (math.sqrt(5) - 1) / 2
+"""Any few multiples of it in a row, less their whole parts, lie evenly between 0 and 1."""
 
 
 def _holds_nan(value: Any) -> bool:
@@ -118,6 +121,9 @@ class ProblemSettings(Section):
     horizon_growth: Annotated[float, Field(gt=0, le=1e6)] | None = None
     """`training_horizon` grows by this many steps per million training steps: short episodes find a fast
     gait, and longer ones then teach it not to fall."""
+    horizon_spread: Annotated[float, Field(ge=1, le=1000)] | None = None
+    """Each generation's `training_horizon` is another: with 2, from half of it to twice it. A policy that
+    always stops at one step learns to dive just before it."""
     horizon_factor: Annotated[float, Field(gt=1, le=1000)] | None = None
     """Also caps training episodes at this many times the last generation's mean length. It is for thousands
     of ranks, which otherwise wait for the longest."""
@@ -213,12 +219,16 @@ class ProblemSettings(Section):
     def sense(self) -> int:
         return -1 if self.minimize else 1
 
-    def training_cap(self, steps: int, sample_steps: float) -> int | None:
+    def usual_horizon(self, steps: int) -> int | None:
+        """`training_horizon`, after that many steps in all."""
+        return self.training_horizon and self.training_horizon + int((self.horizon_growth or 0) * steps / 1e6)
+
+    def training_cap(self, generation: int, steps: int, sample_steps: float) -> int | None:
         """After that many steps in all, and that mean of the last samples. It rests on logged scalars and
         never on the clock, so that it is the same on any number of ranks."""
-        fixed = self.training_horizon
-        if fixed and self.horizon_growth:
-            fixed += int(self.horizon_growth * steps / 1e6)
+        fixed = self.usual_horizon(steps)
+        if fixed and self.horizon_spread:
+            fixed = math.ceil(fixed * self.horizon_spread ** (2 * (generation * _GOLDEN % 1) - 1))
         adaptive = math.ceil((self.horizon_factor or 0) * sample_steps / self.episodes)
         return min(filter(None, (fixed, adaptive)), default=None)
 
@@ -242,6 +252,7 @@ class ProblemSettings(Section):
                 if self.space and name in _FOR_VECTORS:
                     raise ValueError(f"give either problem.parameters or problem.{name}")
                 raise ValueError(f"problem.{name} does not apply to {self.name}")
-        if self.horizon_growth and not self.training_horizon:
-            raise ValueError("problem.horizon_growth needs a problem.training_horizon to start from")
+        for name in ("horizon_growth", "horizon_spread"):
+            if getattr(self, name) and not self.training_horizon:
+                raise ValueError(f"problem.{name} needs a problem.training_horizon to start from")
         return self

@@ -65,7 +65,11 @@ def test_other_environments_get_none_of_them():
 def test_what_is_stated_stands_and_the_rest_follows_it():
     stated = {"policy.kind": "linear", "problem.training_horizon": 7, "optimizer.schedule": "constant"}
     config = config_of("Endless", stated | {"search.sigma": 0.5, "search.directions": 32, "stop.seconds": 9})
-    assert (config.policy.hidden, config.problem.training_cap(10**9, 0), config.stop.steps) == ([], 7, None)
+    assert (config.policy.hidden, config.problem.training_cap(0, 10**9, 0), config.stop.steps) == (
+        [],
+        7,
+        None,
+    )
     assert (config.search.sigma, config.search.group) == (0.5, 4)
     assert config.optimizer.stepper().step_size.at(1000) == 0.05
     wide = config_of("Endless", {"policy.hidden": [256, 64]})

@@ -78,6 +78,16 @@ def test_the_training_horizon_grows_with_the_steps_across_a_resume():
     assert [set(steps.flat) for steps in read("out", "samples/steps")] == [{2}, {3}, {6}, {10}, {10}, {10}]
 
 
+def test_a_spread_horizon_covers_its_range_in_a_few_generations_across_a_resume():
+    spread = {"problem.training_horizon": 4, "problem.horizon_spread": 2}
+    for stop in (3, 8):
+        es_mpi.train(MATCH, "out", spread | {"stop.generations": stop})
+    assert [set(steps.flat) for steps in read("out", "samples/steps")] == [
+        {k} for k in (2, 5, 3, 7, 4, 3, 6, 4)
+    ]
+    assert set(read("out", "evaluations/steps").flat) == {10}
+
+
 def test_the_sides_of_a_pair_share_an_episode_seed():
     es_mpi.train(MATCH, "out", {"stop.generations": 2, "search.sigma": 1e-300})
     rewards = read("out", "samples/reward")
