@@ -24,9 +24,9 @@ from es_mpi.policies.policy import Policy
 from es_mpi.problems.fresh_code import fresh_code
 from es_mpi.problems.importing import recalled_maker
 from es_mpi.runs.build import build_architecture
+from es_mpi.runs.race import log_of
 from es_mpi.storage.reader import Columns, Log
 from es_mpi.storage.records import Scored
-from es_mpi.storage.schema import LOG_NAME
 
 
 def _within(what: str, index: int, count: int) -> int:
@@ -175,6 +175,6 @@ class Run:
 
 
 def load(run: str | os.PathLike[str]) -> Run:
-    """Open a run's folder, or its log."""
+    """Open a run's folder, or its log. A race's folder gives its winner."""
     path = Path(run).absolute()
-    return Run(Log(path / LOG_NAME if path.is_dir() else path))
+    return Run(Log(log_of(path)))

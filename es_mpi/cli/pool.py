@@ -187,4 +187,5 @@ def heeding_signals(pool: Pool) -> Iterator[None]:
         for number in set(launcher.STOP_SIGNALS) - ({signal.SIGHUP} if _under_nohup() else set()):
             before = signal.signal(number, lambda *_: setattr(pool, "signalled", True))
             cleanup.callback(signal.signal, number, before)
+        pool.signalled |= bool(launcher.held_signal())
         yield

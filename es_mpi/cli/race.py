@@ -25,7 +25,7 @@ def plan(configs: Mapping[str, Config], folder: Path) -> Race:
     stops = [config.stop.model_dump(exclude_none=True) for config in configs.values()]
     if any("seconds" in stop or not stop.keys() - {"reward"} for stop in stops):
         raise InputError(
-            "--race shares out a budget that no clock decides: set stop.steps, and no stop.seconds"
+            "a race shares out a budget that no clock decides: set stop.steps, and no stop.seconds"
         )
     senses = {config.problem.sense for config in configs.values()}
     new = Race(runs=list(configs), stops=stops, sense=max(senses))
@@ -39,7 +39,9 @@ def plan(configs: Mapping[str, Config], folder: Path) -> Race:
         return old
     if len(senses) > 1:
         raise InputError("--race cannot compare runs that minimize with runs that maximize")
-    if begun := next((name for name in (*configs, WINNER_NAME) if (folder / name / LOG_NAME).exists()), None):
+    if begun := next(
+        (name for name in (*configs, WINNER_NAME, ".") if (folder / name / LOG_NAME).exists()), None
+    ):
         raise InputError(
             f"{folder / begun} was trained outside a race, and has a head start. Choose another --out"
         )

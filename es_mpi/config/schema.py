@@ -1,9 +1,9 @@
 """All the settings of a run."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import tomli_w
-from pydantic import PrivateAttr, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from es_mpi.config.defaults import with_problem_defaults
 from es_mpi.config.fields import Count, Name, Natural, Positive, Section, Settings
@@ -12,6 +12,10 @@ from es_mpi.config.problem import ProblemSettings
 from es_mpi.config.search import OptimizerSettings, SearchSettings, check_update, with_method_defaults
 from es_mpi.config.task_defaults import Stated
 from es_mpi.policies.policy import LAYERED_KINDS
+
+MAX_RUNS = 1000
+"""Of a sweep or a race: the largest array that SLURM accepts by default."""
+Entrants = Annotated[Count, Field(le=MAX_RUNS), AfterValidator(lambda count: count if count > 1 else None)]
 
 
 class StopSettings(Section):
@@ -45,6 +49,9 @@ class EvalSettings(Section):
 class Config(Section):
     seed: Natural = 0
     """With the other settings, it decides the whole run. 0 is a seed like any other."""
+    race: Entrants | None = None
+    """`train` and `submit` [race this many seeds](training.md#races), each in a folder within DIR. 1 for a
+    single run."""
     warm_start: Name | None = None
     """A run, or an exported `.npz`, to start from. `RUN:last` takes the run's last parameters in place of its
     best."""

@@ -11,6 +11,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ValidationError
 
 from es_mpi.core import InputError, RunError
+from es_mpi.storage.schema import LOG_NAME
 
 RACE_NAME, WINNER_NAME = "race.json", "best"
 FAILED: Literal["failed"] = "failed"
@@ -89,3 +90,14 @@ class Race(BaseModel):
                 link.symlink_to(self.winner)
         except OSError as error:
             raise RunError(f"cannot write in {folder}: {error.strerror}") from None
+
+
+def log_of(path: Path) -> Path:
+    """Given the log itself, its run's folder, or the folder of a race that it has won."""
+    if not path.is_dir():
+        return path
+    if (path / LOG_NAME).exists() or not (race := Race.read(path)):
+        return path / LOG_NAME
+    if not race.winner:
+        raise InputError(f"{path} holds a race that has no winner yet. Name one of its runs")
+    return path / WINNER_NAME / LOG_NAME

@@ -13,15 +13,13 @@ from typing import Any
 from urllib.parse import quote
 
 from es_mpi.config.resolve import resolve
-from es_mpi.config.schema import Config
+from es_mpi.config.schema import MAX_RUNS, Config
 from es_mpi.config.sources import parse_value
 from es_mpi.core import InputError
 from es_mpi.runs.logs import open_own_log
 from es_mpi.storage.lock import in_use
 from es_mpi.storage.schema import LOG_NAME
 
-MAX_RUNS = 1000
-"""The largest array that SLURM accepts by default."""
 MAX_NAME = 160
 STOPPING_SECONDS = 6.0
 """What the runs of a sweep that was just killed may take to save."""
@@ -79,6 +77,25 @@ def expand(sweeps: Sequence[str], overrides: Mapping[str, Any]) -> dict[str, dic
             raise InputError(f"the sweep has {name} twice")
         runs[name] = {**overrides, **swept}
     return runs
+
+
+def runs_of(
+    source: str, sweeps: Sequence[str], overrides: Mapping[str, Any], folder: Path
+) -> tuple[dict[str, dict[str, Any]], bool]:
+    """As `expand`, and whether they are the seeds of the setting `race`. A sweep replaces a source's race.
+    Races with different seeds have no run in common."""
+    runs = expand(sweeps, overrides)
+    given = {value != 1 for each in runs.values() for key, value in each.items() if key.lower() == "race"}
+    if sweeps and any(given):
+        raise InputError("race=N chooses the runs, and so does --sweep. To race a sweep, give --race")
+    if sweeps:
+        return {name: each if given else each | {"race": 1} for name, each in runs.items()}, False
+    config = resolve(source, overrides, folder)
+    if not config.race:
+        return runs, False
+    rest = {key: value for key, value in overrides.items() if key.lower() not in ("seed", "race")}
+    seeds = range(config.seed * config.race, (config.seed + 1) * config.race)
+    return {folder_name({"seed": seed}): rest | {"seed": seed, "race": 1} for seed in seeds}, True
 
 
 @contextmanager

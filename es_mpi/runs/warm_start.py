@@ -14,8 +14,8 @@ from es_mpi.core import Constants, Floats, InputError
 from es_mpi.policies import spaces
 from es_mpi.policies.actions import CHOICES, ActionMap
 from es_mpi.problems.problem import Problem
+from es_mpi.runs.race import log_of
 from es_mpi.storage.reader import Log
-from es_mpi.storage.schema import LOG_NAME
 
 
 class WarmStart(NamedTuple):
@@ -27,7 +27,7 @@ class WarmStart(NamedTuple):
 
 
 def _from_log(path: Path, which: str) -> WarmStart:
-    log = Log(path / LOG_NAME if path.is_dir() else path)
+    log = Log(log_of(path))
     chosen = log.checkpoint.state if which == "last" else log.checkpoint.chosen
     return WarmStart(
         chosen.params, chosen.moments, log.constants(), from_toml(log.config), log.attributes["spaces"]

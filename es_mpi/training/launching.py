@@ -24,6 +24,10 @@ from es_mpi.training.recorder import Recorder
 from es_mpi.training.startup import Session, open_record, prepare
 
 
+class IsARace(InputError):
+    """A launch is one run."""
+
+
 def _check_result(result: RunResult, session: Session, supervisor: Supervisor) -> None:
     """Some early stops must not pass for resumable ones, or the job would requeue for ever."""
     world, deadline, start = session.ranks.world, supervisor.deadline, session.resume_state
@@ -93,6 +97,10 @@ def launch(
     """
     with mpi.join(comm) as world, ExitStack() as cleanup:
         config = world.agree(read_config)
+        if race := max(world.gather(config.race or 0)):
+            raise IsARace(
+                f"race is {race}, and only the command es-mpi runs a race. For one run, set race = 1"
+            )
         containment = cleanup.enter_context(Containment(config.problem, world))
         stop, watchdog = (
             StopRequest(),

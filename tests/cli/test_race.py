@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import es_mpi
 from es_mpi.cli.pool import spread
 from es_mpi.runs.race import Race
+from es_mpi.runs.sweep import resolve_all, runs_of
 from tests.analysis.helpers import command
 from tests.support import (
     ES_MPI,
@@ -132,6 +133,42 @@ def test_a_race_survives_sigkill_and_a_crash_and_its_winner_has_the_bits_of_that
         command(*TRAIN, "--sweep", "problem.kwargs.level=1,2", "--race")
     Path("objective.py").write_text(OBJECTIVE.replace("level - x", "5 - x"))
     assert "the problem has changed" in cli(*words, status=1).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.launcher
+@pytest.mark.parametrize("ranks", [0, 2])
+def test_the_setting_races_seeds_of_its_own_and_the_folder_opens_as_the_winner(ranks):
+    Path("run.toml").write_text(f"race = 2\n{SETTINGS}")
+    cli(*TRAIN, "problem.kwargs.level=0", "seed=5", ranks=ranks)
+    race = Race.read(Path("runs"))
+    assert race.runs == ["seed=10", "seed=11"]
+    settings = {"problem.kwargs.level": 0, "seed": (winner := es_mpi.load("runs")).config.seed, "race": 1}
+    assert race.winner == f"seed={winner.config.seed}"
+    assert es_mpi.train("run.toml", "alone", settings).config == winner.config
+    assert_same_run("alone", "runs/best")
+
+
+def test_a_sweep_or_race_1_replaces_the_race_of_a_source():
+    Path("run.toml").write_text(f"race = 4\n{SETTINGS}")
+    for sweeps, overrides, names in ((["seed=0,1"], {}, ["seed=0", "seed=1"]), ([], {"race": 1}, [""])):
+        runs, of_seeds = runs_of("run.toml", sweeps, overrides, Path("runs"))
+        races = {name: config.race for name, config in resolve_all("run.toml", runs, Path("runs")).items()}
+        assert (races, of_seeds) == (dict.fromkeys(names), False)
+
+
+def test_a_race_that_cannot_be_had_is_refused_and_never_taken_for_one_run():
+    level = {"problem.kwargs.level": 0}
+    with pytest.raises(es_mpi.InputError, match="only the command es-mpi runs a race"):
+        es_mpi.train("run.toml", "runs", level | {"race": 2})
+    with pytest.raises(es_mpi.InputError, match="and so does --sweep"):
+        command(*TRAIN, "race=2", "--sweep", "search.sigma=1,2")
+    es_mpi.train("run.toml", "runs", level)
+    assert "was trained outside a race" in cli(*TRAIN, "problem.kwargs.level=0", "race=2", status=2).stderr
+    Path("open").mkdir()
+    Race(runs=["a", "b"], stops=[], sense=1).save(Path("open"))
+    with pytest.raises(es_mpi.InputError, match="no winner yet"):
+        es_mpi.load("open")
 
 
 @pytest.mark.slow

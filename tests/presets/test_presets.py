@@ -12,7 +12,7 @@ from es_mpi.tasks.table import TASKS
 
 FOR_TASKS = [name for name in presets.names() if not name.startswith(("atari/", "functions/"))]
 SALIMANS = [name for name in FOR_TASKS if name.startswith("openai-es/") and name.endswith("-v5")]
-BRIEF = {"stop.generations": 1, "problem.horizon": 5, "eval.episodes": 1}
+BRIEF = {"stop.generations": 1, "problem.horizon": 5, "eval.episodes": 1, "race": 1}
 
 
 def test_every_built_in_task_has_a_default_preset():
@@ -66,6 +66,7 @@ def test_a_policy_ignores_the_entries_beyond_its_inputs():
         ({"policy.inputs": 4, "policy.kind": "conv"}, "no policy.inputs"),
         ({"problem.horizon_factor": 1}, "horizon_factor"),
         ({"problem.horizon_growth": 50}, "needs a problem.training_horizon"),
+        ({"problem.horizon_spread": 2}, "needs a problem.training_horizon"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(settings, words):

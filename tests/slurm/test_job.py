@@ -231,6 +231,13 @@ def test_a_race_on_two_nodes_is_requeued_and_its_winner_has_the_bits_of_an_undis
     assert_same_run("out/best", undisturbed)
 
 
+def test_the_setting_race_makes_one_job_of_its_seeds(slurm):
+    job = submit(slurm, "plain", "race=2")
+    assert slurm.wait(job) == ("COMPLETED", 0), output(job)
+    assert sorted(generations(f"out/seed={seed}") for seed in (0, 1)) == [75, 150]
+    assert generations("out/best") == 150
+
+
 def test_a_sweep_in_one_job_finishes_the_runs_that_can_and_is_not_requeued_for_one_that_fails(slurm):
     job = submit(slurm, "plain", "--one-job", "--sweep", "seed=0,1", "--", "--hold")
     settings = Path("out/seed=0/submitted.toml")

@@ -34,7 +34,7 @@ def command(
     """
     from es_mpi.cli.race import plan
     from es_mpi.config.sources import parse_assignments
-    from es_mpi.runs.sweep import expand, naming, resolve_all
+    from es_mpi.runs.sweep import naming, resolve_all, runs_of
     from es_mpi.slurm.client import seconds_in
     from es_mpi.slurm.plugins import choose_type
     from es_mpi.slurm.preflight import Preflight
@@ -43,8 +43,9 @@ def command(
 
     if (race or one_job) and not sweep:
         raise click.UsageError("--race and --one-job need --sweep.")
-    folder, runs = Path(out).resolve(), expand(sweep, parse_assignments(settings))
-    mpi, configs = mpi or choose_type(), {}
+    folder = Path(out).resolve()
+    runs, of_seeds = runs_of(source, sweep, parse_assignments(settings), folder)
+    mpi, configs, race = mpi or choose_type(), {}, race or of_seeds
     every, one_job = resolve_all(source, runs, folder), one_job or race
     winner = plan(every, folder).winner if race else None
     with closing(Preflight(max(1, ranks // len(runs)) if one_job else ranks, seconds_in(time))) as preflight:
@@ -61,7 +62,7 @@ def command(
         return
     if finished := len(runs) - len(configs):
         click.echo(f"{finished} of the {len(runs)} runs have finished, and are left out", err=True)
-    script = Script(folder, list(configs) if sweep else [], ranks, time, mpi, passed, one_job, race)
+    script = Script(folder, list(configs) if sweep or race else [], ranks, time, mpi, passed, one_job, race)
     if dry_run:
         click.echo(script.text(), nl=False)
         return

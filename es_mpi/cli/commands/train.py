@@ -1,4 +1,5 @@
 import gc
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -28,12 +29,15 @@ def _sweep(
     from es_mpi.cli.sweep import require_a_problem, run_sweep
     from es_mpi.cli.terminal import drop_unwritable_output
     from es_mpi.config.sources import parse_assignments
-    from es_mpi.runs.sweep import expand, resolve_all
+    from es_mpi.runs.sweep import resolve_all, runs_of
     from es_mpi.slurm.job import note_sweep
 
     drop_unwritable_output()
     with open_pool(cores, ranks) as pool:
-        runs = {name: dict[str, object]() for name in submitted} or expand(sweep, parse_assignments(settings))
+        runs = {name: dict[str, object]() for name in submitted}
+        if not runs:
+            runs, of_seeds = pool.on_root(lambda: runs_of(source, sweep, parse_assignments(settings), folder))
+            race |= of_seeds
         configs = pool.on_root(lambda: resolve_all(source, runs, folder, within=bool(submitted)))
         pool.on_root(lambda: require_a_problem(configs))
         pool.on_root(lambda: note_sweep(folder, None))
@@ -90,7 +94,9 @@ def command(
         return _sweep(source, settings, sweep, submitted, Path(out), race, ranks, cores)
     if cores or race:
         raise click.UsageError(
-            "--race needs --sweep." if race else "--cores is for --sweep. For one run, give -n."
+            "--race needs --sweep. To race 8 seeds, give race=8 in its place."
+            if race
+            else "--cores is for --sweep. For one run, give -n."
         )
     if ranks:
         restart_under_mpiexec(ranks, ["train", "--out", out, "--", source, *settings])
@@ -103,12 +109,12 @@ def command(
     from es_mpi.config.sources import parse_assignments
     from es_mpi.supervision.stopping import STOPPED_EARLY
     from es_mpi.training.heat import Heat
-    from es_mpi.training.launching import launch
+    from es_mpi.training.launching import IsARace, launch
 
     drop_unwritable_output()
     gc.freeze()
     gc.enable()
-    with Display() as display:
+    with suppress(IsARace), Display() as display:
         result = launch(
             lambda: resolve(source, parse_assignments(settings), Path(out)),
             Path(out),
@@ -116,4 +122,14 @@ def command(
             may_exit=True,
             make_loop=partial(Heat, *heat) if heat else None,
         )
-    return 0 if result.finished else STOPPED_EARLY
+        return 0 if result.finished else STOPPED_EARLY
+    return _sweep(
+        source,
+        settings,
+        (),
+        (),
+        Path(out),
+        race=True,
+        ranks=None,
+        cores=None if launcher.launched_ranks() else 1,
+    )
