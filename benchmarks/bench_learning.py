@@ -35,7 +35,9 @@ def result(trial: Trial, number: int) -> dict[str, float]:
         subprocess.run([*command, "--out", folder], check=True, stdout=subprocess.DEVNULL)
         seconds, run = sum(os.times()[2:4]) - before, es_mpi.load(folder)
         score = fresh_returns(run, trial.episodes).mean()
-        record.write_text(json.dumps({"score": score, "steps": run.log.checkpoint.steps, "seconds": seconds}))
+        logs = {log.resolve() for log in folder.rglob("run.h5")}  # a race has several
+        steps = sum(es_mpi.load(log).log.checkpoint.steps for log in logs)
+        record.write_text(json.dumps({"score": score, "steps": steps, "seconds": seconds}))
     return json.loads(record.read_text())
 
 

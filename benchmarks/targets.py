@@ -77,7 +77,7 @@ OTHERS += [
     for task, (score, steps) in SALIMANS.items()
 ]
 OTHERS += [
-    Trial("best/HalfCheetah-v5", 3, 9500, 2, 1.4e9, 9650, seconds=1200),
-    Trial("best/Walker2d-v5", 3, 7000, 2, 6e8, 7100, seconds=900, first_seed=1001),
+    Trial("best/HalfCheetah-v5", 3, 9500, 2, 3e9, 9700, seconds=1200, first_seed=1010),
+    Trial("best/Walker2d-v5", 3, 7000, 2, seconds=900, first_seed=1010),
     Trial("best/Ant-v5", 3, 5900, 2, 2.6e8, 5960, seconds=1200),
 ]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from es_mpi.core import InputError, RunError
     from es_mpi.tasks.mujoco_task import MujocoTask
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "AskTell",
     "FitResult",

@@ -113,12 +113,14 @@ class Generation:
         slots = Slots.scoring(state.params, from_moments(state.moments), fresh, self.results.evaluation)
         return replace(slots, metrics=[], layout=self.results.layout, outputs=self.results.evaluation_outputs)
 
-    def score(self, state: State, problem: Problem, policies: Sequence[Scored], seeds: Ints) -> Episodes:
+    def score(
+        self, state: State, problem: Problem, policies: Sequence[Scored], seeds: Ints, cap: int | None = None
+    ) -> Episodes:
         """Each policy on each seed, as policies × seeds. The generation's own results stay as they are."""
         results = Results(self.strategy, len(policies) * len(seeds), 0, self.ranks.size)
         episodes = results.evaluation.reshape(len(policies), len(seeds))
         work = [
-            Slots.scoring(policy.params, from_moments(policy.moments), seeds, row)
+            replace(Slots.scoring(policy.params, from_moments(policy.moments), seeds, row), cap=cap)
             for policy, row in zip(policies, episodes, strict=True)
         ]
         self.ranks.evaluate(problem, state, work, results)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from es_mpi.analysis import wording
 from es_mpi.core import InputError
-from es_mpi.runs.race import FAILED, Race
+from es_mpi.runs.race import FAILED, Race, Round
 
 
 class Standings(NamedTuple):
@@ -14,6 +14,10 @@ class Standings(NamedTuple):
     headings: list[str]
     rows: list[list[str]]
     """Those that came furthest first."""
+
+
+def _heading(heat: Round) -> str:
+    return f"{100 * heat.share:.3g}%" + f" ({heat.cap:,} steps)" * bool(heat.cap)
 
 
 def _standings(folder: Path, race: Race) -> Standings:
@@ -37,7 +41,7 @@ def _standings(folder: Path, race: Race) -> Standings:
     )
     return Standings(
         wording.printable(f"The race in {folder}, {state}. Scores by the share of the budget spent:"),
-        ["RUN", *(f"{100 * race.share(number):.3g}%" for number in range(race.rounds))],
+        ["RUN", *(_heading(race.round(number)) for number in range(race.rounds))],
         [[wording.printable(name), *(cell(name, each) for each in range(race.rounds))] for name in order],
     )
 

@@ -22,6 +22,7 @@ from es_mpi.config.schema import Config
 from es_mpi.isolation.children import LAUNCHER, environment_for_children
 from es_mpi.isolation.reaper import signal_when_orphaned
 from es_mpi.parallel import launcher, mpi
+from es_mpi.runs.race import Round
 from es_mpi.supervision.stopping import STOPPED_EARLY, Deadline
 
 T = TypeVar("T")
@@ -86,7 +87,7 @@ class Pool:
     def _report(self, name: str) -> Path:
         return self._scratch / f"{name}.score"
 
-    def _start(self, job: _Job, config: Config, folder: Path, share: float | None) -> None:
+    def _start(self, job: _Job, config: Config, folder: Path, heat: Round | None) -> None:
         """It reads a copy of its settings, so editing the source during a sweep changes nothing. The other
         runs fill the cores, so its commands keep our limit of one thread."""
         settings = self._scratch / f"{job.name}.toml"
@@ -94,7 +95,7 @@ class Pool:
         self._report(job.name).unlink(missing_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
         words = [sys.executable, "-P", "-m", "es_mpi", "train", str(settings), "--out", str(folder)]
-        words += ["--heat", str(share), str(self._report(job.name))] if share else []
+        words += ["--heat", *map(str, heat), str(self._report(job.name))] if heat else []
         ranks = mpiexec_words(job.ranks) if job.ranks > 1 else []
         env = {
             k: value
@@ -131,9 +132,9 @@ class Pool:
         return max(roomy, key=free.__getitem__, default=None)
 
     def train(
-        self, configs: Mapping[str, Config], folder: Path, share: float | None = None, alone: int = 0
+        self, configs: Mapping[str, Config], folder: Path, heat: Round | None = None, alone: int = 0
     ) -> Iterator[Ended]:
-        """Each run, as it ends. After a stop no other starts. With `share`, they are heats of a race. The
+        """Each run, as it ends. After a stop no other starts. With `heat`, they are that round of a race. The
         first `alone` of them need only one rank."""
         sizes: list[tuple[int, int | None]] = [(1, None)] * alone
         if self._ranks or not self.on_root(find_mpiexec):
@@ -158,7 +159,7 @@ class Pool:
                 running[job.name] = job._replace(node=node)
                 try:
                     if node == self._node:
-                        self._start(job, configs[job.name], folder / job.name, share)
+                        self._start(job, configs[job.name], folder / job.name, heat)
                 except OSError as error:
                     unstarted.append(Ended(job.name, UNSTARTED, f"cannot start it: {error.strerror}"))
             if not running:

@@ -20,6 +20,16 @@ ATTEMPTS = 2
 """A run that fails is resumed once before it is out: it may only have been killed."""
 
 
+def _caps(race: Race, configs: list[Config]) -> list[int]:
+    """Until the last round, seeds are judged on as much of an episode as they have trained on. The fastest
+    gait is often the last to stop falling later in it."""
+    first = configs[0]
+    if not first.stop.steps or any(first.differences(other).keys() - {"seed"} for other in configs):
+        return []
+    spent = [int(race.share(number) * first.stop.steps) for number in range(race.rounds - 1)]
+    return list(filter(None, map(first.problem.usual_horizon, spent)))
+
+
 def plan(configs: Mapping[str, Config], folder: Path) -> Race:
     """The race in the folder, or a new one. Refuses what could not be raced fairly."""
     stops = [config.stop.model_dump(exclude_none=True) for config in configs.values()]
@@ -29,6 +39,7 @@ def plan(configs: Mapping[str, Config], folder: Path) -> Race:
         )
     senses = {config.problem.sense for config in configs.values()}
     new = Race(runs=list(configs), stops=stops, sense=max(senses))
+    new.caps = _caps(new, list(configs.values()))
     if old := Race.read(folder):
         if dict(zip(old.runs, old.stops, strict=True)) != dict(zip(new.runs, new.stops, strict=True)):
             raise InputError(
@@ -51,12 +62,12 @@ def plan(configs: Mapping[str, Config], folder: Path) -> Race:
 def _run_round(pool: Pool, race: Race, number: int, configs: Mapping[str, Config], folder: Path) -> int:
     """0 once it is over, else the race's exit status."""
     entrants = wording.plural(len(race.entrants(number)), "run")
-    pool.say(f"round {number + 1} of {race.rounds}: {entrants}, to {race.share(number):.1%} of the budget")
+    heat = race.round(number)
+    cut = f", scored on an episode's first {heat.cap:,} steps" * bool(heat.cap)
+    pool.say(f"round {number + 1} of {race.rounds}: {entrants}, to {heat.share:.1%} of the budget{cut}")
     for attempt in range(1, ATTEMPTS + 1):
         status = 0
-        for ended in pool.train(
-            {name: configs[name] for name in race.waiting(number)}, folder, race.share(number)
-        ):
+        for ended in pool.train({name: configs[name] for name in race.waiting(number)}, folder, heat):
             run = folder / ended.name
             if ended.status in (0, STOPPED_EARLY) and not ended.report:
                 status = status or STOPPED_EARLY

@@ -6,7 +6,7 @@ It holds only scores. Who goes on, and who wins, follows from those, so no stop 
 import math
 import os
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
 
@@ -19,12 +19,21 @@ Score = float | Literal["failed"] | None
 """None for a run with no finite or no feasible value."""
 
 
+class Round(NamedTuple):
+    share: float
+    """Of its budget, that a run has spent at its end."""
+    cap: int
+    """The most steps of an episode that scores a run, or 0."""
+
+
 class Race(BaseModel):
     runs: list[str]
     """The names of their folders. Of equals, the earlier goes on."""
     stops: list[dict[str, float]]
     """Each one's stop rules."""
     sense: int
+    caps: list[int] = []
+    """Of the first rounds. The others score whole episodes."""
     scores: list[dict[str, Score]] = []
     """For each round that has begun, by run."""
 
@@ -33,8 +42,10 @@ class Race(BaseModel):
         return max(math.ceil(math.log2(len(self.runs))), min(len(self.runs), 2))
 
     def share(self, number: int) -> float:
-        """Of its budget, that a run has spent at the end of that round."""
         return 2.0 ** (number + 1 - self.rounds)
+
+    def round(self, number: int) -> Round:
+        return Round(self.share(number), self.caps[number] if number < len(self.caps) else 0)
 
     def ranking(self, number: int) -> list[str]:
         """Those that have ended that round without failing, the best first."""

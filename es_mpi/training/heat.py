@@ -18,16 +18,23 @@ EPISODES = 16
 
 
 class Heat(Loop):
-    """Trains until `share` of the budget is spent, and writes the run's score and sense to `report`.
+    """Trains until `share` of the budget is spent, and writes the run's score and sense to `report`. A `cap`
+    above 0 cuts the score's episodes.
 
     It pauses as a signal would. A stop rule would add a closing evaluation, and so change the run's best.
     """
 
     def __init__(
-        self, share: float, report: Path, session: Session, recorder: Recorder | None, callback: Callback
+        self,
+        share: float,
+        cap: int,
+        report: Path,
+        session: Session,
+        recorder: Recorder | None,
+        callback: Callback,
     ) -> None:
         super().__init__(session, recorder, callback)
-        self._share, self._report = share, report
+        self._share, self._cap, self._report = share, cap or None, report
 
     def _advance(self) -> None:
         if self._share < 1 and fraction_done(dict(self._config.stop), self._checkpoint) >= self._share:
@@ -58,6 +65,6 @@ class Heat(Loop):
         # The same for every run, whatever its own seed, and new in each round.
         fresh = 2**29 + seeds.draw(0, seeds.Stream.PROBE, round(2**20 * self._share), EPISODES) % 2**29
         with self._ranks.failures.unkept():
-            episodes = generation.score(checkpoint.state, generation.problem, policies, fresh)
+            episodes = generation.score(checkpoint.state, generation.problem, policies, fresh, self._cap)
         fitness = [self._sense * score(each, self._sense) for each in episodes]
         return self._sense * max((each for each in fitness if not math.isnan(each)), default=math.nan)

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 import es_mpi
 from es_mpi.cli.pool import spread
+from es_mpi.cli.race import plan
+from es_mpi.config.resolve import resolve
 from es_mpi.runs.race import Race
 from es_mpi.runs.sweep import resolve_all, runs_of
 from tests.analysis.helpers import command
@@ -147,6 +149,22 @@ def test_the_setting_races_seeds_of_its_own_and_the_folder_opens_as_the_winner(r
     assert race.winner == f"seed={winner.config.seed}"
     assert es_mpi.train("run.toml", "alone", settings).config == winner.config
     assert_same_run("alone", "runs/best")
+
+
+@pytest.mark.slow
+def test_seeds_are_scored_on_the_steps_that_they_train_on_until_the_last_round():
+    short = ["problem.training_horizon=3", "problem.horizon_growth=5000", "stop.steps=400", "eval.every=0"]
+    output = cli("train", "CartPole-v1", *short, "race=2", "--out", "seeds").stdout
+    assert "first 4 steps" in output
+    assert "50% (4 steps)" in command("status", "seeds")
+    first, last = Race.read(Path("seeds")).scores
+    assert set(first.values()) == {4.0}
+    assert min(last.values()) > 5
+
+
+def test_runs_that_differ_in_more_than_the_seed_are_scored_on_whole_episodes():
+    runs = {str(steps): resolve("Hopper-v5", {"problem.training_horizon": steps}) for steps in (50, 100)}
+    assert plan(runs, Path("runs")).round(0).cap == 0
 
 
 def test_a_sweep_or_race_1_replaces_the_race_of_a_source():

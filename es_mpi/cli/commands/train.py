@@ -64,8 +64,8 @@ def _sweep(
     "--run", "submitted", multiple=True, hidden=True
 )  # of `submit`: a folder in DIR that holds SOURCE
 @click.option(
-    "--heat", type=(float, Path), hidden=True
-)  # of a race: the share of the budget, and the score's file
+    "--heat", type=(float, int, Path), hidden=True
+)  # of a race: the share of the budget, the cap on the score's episodes, and its file
 @click.option(
     "--cores", type=click.IntRange(1), metavar="N", help="How many a sweep keeps busy. By default, all."
 )
@@ -77,7 +77,7 @@ def command(
     sweep: tuple[str, ...],
     race: bool,
     submitted: tuple[str, ...],
-    heat: tuple[float, Path] | None,
+    heat: tuple[float, int, Path] | None,
     cores: int | None,
 ) -> int:
     """Train a policy. The same command again resumes.
@@ -123,13 +123,5 @@ def command(
             make_loop=partial(Heat, *heat) if heat else None,
         )
         return 0 if result.finished else STOPPED_EARLY
-    return _sweep(
-        source,
-        settings,
-        (),
-        (),
-        Path(out),
-        race=True,
-        ranks=None,
-        cores=None if launcher.launched_ranks() else 1,
-    )
+    cores = None if launcher.launched_ranks() else 1  # a core for each rank, as one run would have had
+    return _sweep(source, settings, (), (), Path(out), race=True, ranks=None, cores=cores)
