@@ -36,6 +36,8 @@ class AskTell:
         config = check(given := merge(read_overrides(settings or {}), problem))
         if config.problem.scale == "auto":  # only that looks at the start, and a long list is slow to check
             config = check(merge({"problem": {"start": start.tolist()}}, given))
+        if config.race:
+            raise InputError("an AskTell is one run, and takes no race")
         self._config = config
         check_inside(config.problem, start)
         check_memory(config, len(start), 1)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from textwrap import shorten
 
 from es_mpi.analysis import wording
 from es_mpi.cli.pool import Pool
@@ -18,6 +19,7 @@ from es_mpi.supervision.stopping import STOPPED_EARLY
 
 ATTEMPTS = 2
 """A run that fails is resumed once before it is out: it may only have been killed."""
+ONE_RUN = "For one run, set race=1"
 
 
 def _caps(race: Race, configs: list[Config]) -> list[int]:
@@ -27,32 +29,42 @@ def _caps(race: Race, configs: list[Config]) -> list[int]:
     if not first.stop.steps or any(first.differences(other).keys() - {"seed"} for other in configs):
         return []
     spent = [int(race.share(number) * first.stop.steps) for number in range(race.rounds - 1)]
-    return list(filter(None, map(first.problem.usual_horizon, spent)))
+    caps = filter(None, map(first.problem.usual_horizon, spent))
+    return [min(cap, first.problem.horizon or cap) for cap in caps]
+
+
+def _difference(old: Race, new: Race) -> str:
+    if set(old.runs) != set(new.runs):
+        there, here = (shorten(", ".join(race.runs), 80, placeholder=" …") for race in (old, new))
+        return f"of other runs ({there} there; {here} here)"
+    for name, stop in zip(new.runs, new.stops, strict=True):
+        if (before := old.stops[old.runs.index(name)]) != stop:
+            there, here = (
+                ", ".join(f"stop.{k}={v:.12g}" for k, v in each.items()) for each in (before, stop)
+            )
+            return f"with other stop rules ({there} there; {here} here)"
+    return ""
 
 
 def plan(configs: Mapping[str, Config], folder: Path) -> Race:
     """The race in the folder, or a new one. Refuses what could not be raced fairly."""
     stops = [config.stop.model_dump(exclude_none=True) for config in configs.values()]
-    if any("seconds" in stop or not stop.keys() - {"reward"} for stop in stops):
-        raise InputError(
-            "a race shares out a budget that no clock decides: set stop.steps, and no stop.seconds"
-        )
+    if any("seconds" in stop for stop in stops):
+        raise InputError(f"a race shares out a budget that no clock decides: set no stop.seconds. {ONE_RUN}")
+    if not all(stop.keys() - {"reward"} for stop in stops):
+        raise InputError(f"a race needs a budget to share out: set stop.steps beside stop.reward. {ONE_RUN}")
     senses = {config.problem.sense for config in configs.values()}
     new = Race(runs=list(configs), stops=stops, sense=max(senses))
     new.caps = _caps(new, list(configs.values()))
     if old := Race.read(folder):
-        if dict(zip(old.runs, old.stops, strict=True)) != dict(zip(new.runs, new.stops, strict=True)):
-            raise InputError(
-                f"{folder} holds a race of other runs, or with other stop rules. Choose another --out. "
-                f"To train its winner for longer, give {folder / WINNER_NAME / LOG_NAME} as SOURCE and "
-                f"{folder / WINNER_NAME} as --out"
-            )
+        if difference := _difference(old, new):
+            raise InputError(f"{folder} holds a race {difference}. {old.advice(folder)}")
         return old
     if len(senses) > 1:
         raise InputError("--race cannot compare runs that minimize with runs that maximize")
-    if begun := next(
-        (name for name in (*configs, WINNER_NAME, ".") if (folder / name / LOG_NAME).exists()), None
-    ):
+    if (folder / LOG_NAME).exists():
+        raise InputError(f"{folder} holds one run, and this is a race. Choose another --out. {ONE_RUN}")
+    if begun := next((name for name in (*configs, WINNER_NAME) if (folder / name / LOG_NAME).exists()), None):
         raise InputError(
             f"{folder / begun} was trained outside a race, and has a head start. Choose another --out"
         )

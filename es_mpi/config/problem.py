@@ -19,6 +19,7 @@ from es_mpi.config.fields import (
     whole,
 )
 from es_mpi.config.parameters import Parameters, ParameterSpace
+from es_mpi.core import InputError
 
 _FOR_VECTORS = ("dim", "start", "lower", "upper", "scale")
 _FOR_FUNCTIONS = ("vectorized", "batch_size")
@@ -122,8 +123,8 @@ class ProblemSettings(Section):
     """`training_horizon` grows by this many steps per million training steps: short episodes find a fast
     gait, and longer ones then teach it not to fall."""
     horizon_spread: Annotated[float, Field(ge=1, le=1000)] | None = None
-    """Each generation's `training_horizon` is another: with 2, from half of it to twice it. A policy that
-    always stops at one step learns to dive just before it."""
+    """Each generation's `training_horizon` is another: with 2, from half of it to twice it, within the
+    episode. A policy that always stops at one step [learns to dive](methods.md#short-episodes)."""
     horizon_factor: Annotated[float, Field(gt=1, le=1000)] | None = None
     """Also caps training episodes at this many times the last generation's mean length. It is for thousands
     of ranks, which otherwise wait for the longest."""
@@ -219,6 +220,12 @@ class ProblemSettings(Section):
     def sense(self) -> int:
         return -1 if self.minimize else 1
 
+    def require_training_horizon(self) -> None:
+        """Once a task has had its chance to give one."""
+        for name in ("horizon_growth", "horizon_spread"):
+            if getattr(self, name) and not self.training_horizon:
+                raise InputError(f"problem.{name} needs a problem.training_horizon to start from")
+
     def usual_horizon(self, steps: int) -> int | None:
         """`training_horizon`, after that many steps in all."""
         return self.training_horizon and self.training_horizon + int((self.horizon_growth or 0) * steps / 1e6)
@@ -252,7 +259,4 @@ class ProblemSettings(Section):
                 if self.space and name in _FOR_VECTORS:
                     raise ValueError(f"give either problem.parameters or problem.{name}")
                 raise ValueError(f"problem.{name} does not apply to {self.name}")
-        for name in ("horizon_growth", "horizon_spread"):
-            if getattr(self, name) and not self.training_horizon:
-                raise ValueError(f"problem.{name} needs a problem.training_horizon to start from")
         return self

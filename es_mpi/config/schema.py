@@ -67,6 +67,8 @@ class Config(Section):
     def from_stated(cls, settings: Settings) -> Self:
         config = cls.model_validate(settings)
         config._stated = Stated(settings)
+        if not config.stated.leaves_the_search_open:
+            config.problem.require_training_horizon()
         return config
 
     @property

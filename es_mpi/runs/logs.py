@@ -8,12 +8,15 @@ from es_mpi.config.resolve import from_toml
 from es_mpi.config.schema import Config
 from es_mpi.core import InputError
 from es_mpi.runs.progress import rule_met
+from es_mpi.runs.race import Race
 from es_mpi.storage.reader import Log
 
 
 def open_own_log(path: Path, config: Config) -> Log | None:
-    """The log in the folder, if there is one. Refuses one of another run."""
+    """The log in the folder, if there is one. Refuses one of another run, and a race's folder."""
     if not os.path.lexists(path):
+        if race := Race.read(path.parent):
+            raise InputError(f"{path.parent} holds a race, and this is one run. {race.advice(path.parent)}")
         return None
     log = Log(path)
     changes = [

@@ -75,6 +75,15 @@ class Race(BaseModel):
     def winner(self) -> str | None:
         return None if self.current is not None else next(iter(self.ranking(self.rounds - 1)), None)
 
+    def advice(self, folder: Path) -> str:
+        """For a command that does not fit this race."""
+        if not self.winner:
+            return "Repeat the command that began it, or choose another --out"
+        return (
+            f"Choose another --out. To train its winner for longer, give {folder / WINNER_NAME / LOG_NAME} "
+            f"as SOURCE and {folder / WINNER_NAME} as --out"
+        )
+
     def add(self, number: int, name: str, score: Score) -> None:
         self.scores += [{} for _ in range(number + 1 - len(self.scores))]
         self.scores[number][name] = score

@@ -18,6 +18,7 @@ def _lengths(problem: Problem) -> Lengths:
 
 def _suited(config: Config, telling: int | None, horizon: int | None) -> Config:
     if not telling:
+        config.problem.require_training_horizon()
         return config
     stated, directions = config.stated.settings, config.search.directions
     return check(

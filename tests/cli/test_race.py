@@ -1,6 +1,7 @@
 """`--race`, and sweeps under a launcher, with real processes."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -167,6 +168,23 @@ def test_runs_that_differ_in_more_than_the_seed_are_scored_on_whole_episodes():
     assert plan(runs, Path("runs")).round(0).cap == 0
 
 
+@pytest.mark.parametrize(
+    ("seeds", "stop", "message"),
+    [
+        ([1, 2], {"steps": 5e7}, "other runs (seed=0, seed=1 there; seed=1, seed=2 here). Repeat"),
+        ([1, 0], {"steps": 6e7}, "(stop.steps=50000000 there; stop.steps=60000000 here)"),
+        ([0, 1], {"reward": 9}, "set stop.steps beside stop.reward"),
+    ],
+)
+def test_a_command_that_does_not_fit_the_race_is_told_how(seeds, stop, message):
+    def runs(seeds, stop):
+        return {f"seed={seed}": resolve("Hopper-v5", {"seed": seed, "stop": stop}) for seed in seeds}
+
+    plan(runs([0, 1], {"steps": 5e7}), Path()).save(Path())
+    with pytest.raises(es_mpi.InputError, match=re.escape(message)):
+        plan(runs(seeds, stop), Path())
+
+
 def test_a_sweep_or_race_1_replaces_the_race_of_a_source():
     Path("run.toml").write_text(f"race = 4\n{SETTINGS}")
     for sweeps, overrides, names in ((["seed=0,1"], {}, ["seed=0", "seed=1"]), ([], {"race": 1}, [""])):
@@ -182,9 +200,14 @@ def test_a_race_that_cannot_be_had_is_refused_and_never_taken_for_one_run():
     with pytest.raises(es_mpi.InputError, match="and so does --sweep"):
         command(*TRAIN, "race=2", "--sweep", "search.sigma=1,2")
     es_mpi.train("run.toml", "runs", level)
-    assert "was trained outside a race" in cli(*TRAIN, "problem.kwargs.level=0", "race=2", status=2).stderr
+    assert "holds one run" in cli(*TRAIN, "problem.kwargs.level=0", "race=2", status=2).stderr
     Path("open").mkdir()
     Race(runs=["a", "b"], stops=[], sense=1).save(Path("open"))
+    with pytest.raises(es_mpi.InputError, match=r"holds a race, and this is one run\. Repeat the command"):
+        es_mpi.train("run.toml", "open", level)
+    assert [path.name for path in Path("open").iterdir()] == ["race.json"]
+    with pytest.raises(es_mpi.InputError, match="takes no race"):
+        es_mpi.AskTell([0.0], {"race": 2})
     with pytest.raises(es_mpi.InputError, match="no winner yet"):
         es_mpi.load("open")
 

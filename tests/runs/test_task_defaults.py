@@ -76,6 +76,14 @@ def test_what_is_stated_stands_and_the_rest_follows_it():
     assert (wide.search.sigma, wide.optimizer.step_size) == (0.015, 0.05)
 
 
+def test_a_spread_takes_the_tasks_own_short_episodes_and_is_refused_where_there_are_none():
+    plain, spread = (config_of("Endless", each).problem for each in ({}, {"problem.horizon_spread": 2}))
+    assert (spread.training_cap(0, 10**8, 0), plain.training_cap(0, 10**8, 0)) == (333, 665)
+    bare = resolve(resolve(f"{ROOT}/examples/own_env.toml").problem.env, {"problem.horizon_spread": 2})
+    with pytest.raises(es_mpi.InputError, match=r"needs a problem\.training_horizon"):
+        settled(bare, {})
+
+
 def test_a_warm_start_joins_the_steps_curve_later():
     es_mpi.train(f"{ROBOTS}:Pogo", "first", BRIEF)
     cold, warm = (config_of("Pogo", x).optimizer.stepper().step_size for x in ({}, {"warm_start": "first"}))

@@ -96,7 +96,7 @@ def command(
         raise click.UsageError(
             "--race needs --sweep. To race 8 seeds, give race=8 in its place."
             if race
-            else "--cores is for --sweep. For one run, give -n."
+            else "--cores is for --sweep. Without it, give -n."
         )
     if ranks:
         restart_under_mpiexec(ranks, ["train", "--out", out, "--", source, *settings])
