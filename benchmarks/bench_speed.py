@@ -10,7 +10,7 @@ from benchmarks.common import Figure, ratio, warm_cache
 from benchmarks.turns import Training, against, take_turns
 
 TASKS = {"HalfCheetah-v5": [], "Hopper-v5": [], "best/HalfCheetah-v5": ["stop.steps=4e7"]}
-ROUNDS = 6
+ROUNDS = 4
 NETWORK = ["stop.steps=8e6", "policy.kind=mlp", "policy.hidden=[64,64]"]
 
 

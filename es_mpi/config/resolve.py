@@ -27,8 +27,8 @@ def _adapt_schedule(preset: Settings, given: Settings, key: str) -> None:
     first = given.get(key)
     shape = str(given.get("schedule")).lower()
     if shape == "constant":
-        del preset["schedule_generations"]
-    if shape in ("constant", ENDLESS) or f"final_{key}" not in preset:
+        preset.pop("schedule_generations", None)
+    if shape in ("constant", ENDLESS) or f"final_{key}" not in preset or first == 0:
         preset.pop(f"final_{key}", None)
     elif isinstance(first, int | float) and 1e-300 < first < 1e300:  # any other is refused under its own name
         preset[f"final_{key}"] *= first / preset[key]
@@ -75,7 +75,7 @@ def _without_outdated(source: Source, overrides: Settings) -> Settings:
     directions = _table(overrides, "search").get("directions")
     if isinstance(directions, int | float) and directions < search.get("top", 0):
         del search["top"]
-    for section, key in (("search", "sigma"), ("optimizer", "step_size")):
+    for section, key in (("search", "sigma"), ("optimizer", "step_size"), ("optimizer", "weight_decay")):
         if "schedule" in _table(base, section):
             _adapt_schedule(base[section], _table(overrides, section), key)
     return base

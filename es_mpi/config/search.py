@@ -134,6 +134,8 @@ class OptimizerSettings(_Scheduled):
     """β, or Adam's β₁. It is 0.9 by default for every optimizer but `sgd`."""
     weight_decay: Annotated[float, Field(ge=0)] = 0.0
     """λ: the optimizer is given the estimate less λ times the parameters."""
+    final_weight_decay: Positive | None = None
+    """Makes λ follow the schedule of α, to this. Decay helps to find a gait, and then holds it back."""
     max_speed: Positive | None = None
     """ClipUp's longest step. Twice `step_size`, if not given."""
     smoothness: Positive | None = None
@@ -145,7 +147,9 @@ class OptimizerSettings(_Scheduled):
         optimizer = OPTIMIZERS[self.kind](self.momentum)
         if self.max_speed:
             optimizer = ClipUp(self.momentum, self.max_speed / self.step_size)
-        return Stepper(optimizer, self._schedule(self.step_size, self.final_step_size), self.weight_decay)
+        first, final = self.weight_decay, self.final_weight_decay
+        decay = self._schedule(first, final) if final else Schedule(first)
+        return Stepper(optimizer, self._schedule(self.step_size, self.final_step_size), decay)
 
     @model_validator(mode="before")
     @classmethod
@@ -162,6 +166,11 @@ class OptimizerSettings(_Scheduled):
         if self.smoothness and (self.convexity or 0) > self.smoothness:
             raise ValueError("optimizer.convexity, the lowest curvature, is above optimizer.smoothness")
         self._check_schedule("optimizer", "final_step_size", self.final_step_size)
+        if self.final_weight_decay and (self.final_step_size is None or not self.weight_decay):
+            raise ValueError(
+                "optimizer.final_weight_decay needs an optimizer.weight_decay to start from, "
+                "and optimizer.schedule = exponential or cosine"
+            )
         return self
 
 

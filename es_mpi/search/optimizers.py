@@ -144,10 +144,10 @@ class Stepper:
 
     optimizer: Optimizer
     step_size: Schedule
-    weight_decay: float
+    weight_decay: Schedule
 
     def step(self, state: State, gradient: Floats) -> tuple[Floats, StrategyState]:
-        if self.weight_decay:
-            gradient = gradient - self.weight_decay * state.params
+        if weight_decay := self.weight_decay.at(state.generation):
+            gradient = gradient - weight_decay * state.params
         step_size = self.step_size.at(state.generation)
         return self.optimizer.step(state.params, gradient, state.strategy_state, step_size, state.generation)

@@ -9,7 +9,7 @@ from es_mpi import presets
 from es_mpi.config.resolve import from_toml, resolve
 from es_mpi.config.schema import flatten, known_keys
 from es_mpi.config.sources import parse_assignments, parse_value
-from es_mpi.core import InputError
+from es_mpi.core import InputError, State
 
 CLEAN = '[problem]\nenv = "Hopper-v5"\n[search]\nmethod = "ars"\n[stop]\nsteps = 1000000\n'
 
@@ -128,6 +128,27 @@ def test_a_presets_schedule_follows_the_step_size_or_can_be_turned_off():
         "optimizer.final_step_size"
     ] == pytest.approx(2e-4)
     assert "optimizer.final_step_size" not in settings("ars/HalfCheetah-v5", "optimizer.schedule=constant")
+
+
+@pytest.mark.parametrize(
+    ("word", "first", "final"),
+    [
+        ("seed=0", 0.026, 0.004),
+        ("optimizer.weight_decay=0.052", 0.052, 0.008),
+        ("optimizer.weight_decay=0", 0, 0),
+        ("optimizer.schedule=constant", 0.026, 0.026),
+    ],
+)
+def test_a_presets_weight_decay_follows_its_schedule_or_can_be_turned_off(word, first, final):
+    stepper = resolve("best/Walker2d-v5", parse_assignments([word])).optimizer.stepper()
+    for generation, decay in ((0, first), (10**6, final)):
+        params, _ = stepper.step(State(generation, np.ones(1), {}, np.zeros(1)), np.zeros(1))
+        assert 1 - params[0] == pytest.approx(stepper.step_size.at(generation) * decay)
+
+
+def test_a_final_weight_decay_needs_a_schedule():
+    with pytest.raises(InputError, match="final_weight_decay needs"):
+        resolve("Hopper-v5", {"optimizer.weight_decay": 0.1, "optimizer.final_weight_decay": 0.01})
 
 
 def test_a_presets_schedule_follows_sigma_or_can_be_turned_off():
