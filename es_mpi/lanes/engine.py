@@ -200,7 +200,7 @@ class LaneProblem(Problem):
             if centre is not None:
                 with np.errstate(over="ignore"):  # such episodes fail
                     self.stages.ports["centre"].reshape(-1)[: self.dim] = centre[self._centre_order]
-            mark = _mark(batch.normalizer, centre)
+            mark = _mark(batch.normalizer, centre) if self.lanes.bench.ranks > 1 else 1
             self._no_episodes = self._no_episodes._replace(longest=longest, mark=mark)
             part = slice(first, first := int(np.searchsorted(episodes[:, 0], end)))
             queue = driver.Queue(

@@ -1,5 +1,6 @@
 """MPI's shared memory is a file in /dev/shm. Where that is too small, a job dies later of SIGBUS."""
 
+import math
 import shutil
 import socket
 from contextlib import suppress
@@ -14,14 +15,19 @@ BYTES_PER_RANK = 2**21
 """Room left for MPI's own queues, which it touches only as it goes."""
 
 
+def _needed_and_free(size: int, ranks_on_node: int) -> tuple[int, float]:
+    is_limited = ranks_on_node > 1 and FOLDER.is_dir()
+    return size + ranks_on_node * BYTES_PER_RANK, shutil.disk_usage(FOLDER).free if is_limited else math.inf
+
+
 def has_room(size: int, ranks_on_node: int) -> bool:
-    needed = size + ranks_on_node * BYTES_PER_RANK
-    return ranks_on_node <= 1 or not FOLDER.is_dir() or shutil.disk_usage(FOLDER).free >= needed
+    needed, free = _needed_and_free(size, ranks_on_node)
+    return free >= needed
 
 
 def check_room(size: int, ranks_on_node: int, what: str) -> None:
-    if not has_room(size, ranks_on_node):
-        needed, free = size + ranks_on_node * BYTES_PER_RANK, shutil.disk_usage(FOLDER).free
+    needed, free = _needed_and_free(size, ranks_on_node)
+    if free < needed:
         raise InputError(
             f"{FOLDER} on {socket.gethostname()} has {free / 1e6:,.0f} MB free, and {what} needs "
             f"{needed / 1e6:,.0f} MB. Free or enlarge it (in Docker: --shm-size), or run one rank per node"

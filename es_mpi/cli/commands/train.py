@@ -36,8 +36,7 @@ def _sweep(
     with open_pool(cores, ranks) as pool:
         runs = {name: dict[str, object]() for name in submitted}
         if not runs:
-            runs, of_seeds = pool.on_root(lambda: runs_of(source, sweep, parse_assignments(settings), folder))
-            race |= of_seeds
+            runs, _ = pool.on_root(lambda: runs_of(source, sweep, parse_assignments(settings), folder))
         configs = pool.on_root(lambda: resolve_all(source, runs, folder, within=bool(submitted)))
         pool.on_root(lambda: require_a_problem(configs))
         pool.on_root(lambda: note_sweep(folder, None))
